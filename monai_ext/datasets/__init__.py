@@ -1,0 +1,1 @@
+"""Labelled photographs: where they are, how they are split and what is wrong with them."""

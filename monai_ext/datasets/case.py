@@ -1,0 +1,74 @@
+"""One photograph with its labels."""
+
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+
+from monai_ext.fundus.files import stem
+
+TRAIN, VALIDATION, TEST = "train", "validation", "test"
+SPLIT_NAMES = {
+    **dict.fromkeys(["train", "training"], TRAIN),
+    **dict.fromkeys(["val", "valid", "validation"], VALIDATION),
+    **dict.fromkeys(["test", "testing"], TEST),
+}
+FILE_ROLES = ("image", "label", "second_label", "fov")
+
+
+@dataclass(frozen=True)
+class Case:
+    """Attributes:
+    name: The photograph's path under its data folder, without the suffix. Results are filed under it.
+    split: ``train``, ``validation`` or ``test``; ``None`` where the source does not say.
+    subject: Whose eye it is, where that is known.
+    fingerprint: The photograph's perceptual hash, once it has been inspected.
+    """
+
+    image: Path
+    name: str
+    label: Path | None = None
+    second_label: Path | None = None
+    fov: Path | None = None
+    set: str = ""
+    split: str | None = None
+    subject: str | None = None
+    fingerprint: str = ""
+
+    def as_sample(self) -> dict[str, str]:
+        """Return the dictionary that a chain of MONAI transforms starts from."""
+        files = {role: str(path) for role in FILE_ROLES if (path := getattr(self, role))}
+        return {**files, "name": self.name, "set": self.set}
+
+
+@dataclass
+class Findings:
+    """Cases, with the faults that stop a run and the suspicions that do not."""
+
+    cases: list[Case] = field(default_factory=list)
+    faults: list[str] = field(default_factory=list)
+    suspicions: list[str] = field(default_factory=list)
+
+    def extend(self, other: "Findings") -> None:
+        self.cases += other.cases
+        self.faults += other.faults
+        self.suspicions += other.suspicions
+
+
+def name_under(root: Path, image: Path) -> str:
+    folder = image.parent.relative_to(root)
+    return str(PurePosixPath(*folder.parts, stem(image)))
+
+
+def distinct_names(names: list[str], images: list[Path]) -> list[str]:
+    """Tell equal names apart, by file suffix and then by number, also where a disk ignores letter case."""
+    wanted = {name.lower() for name in names}
+    taken: set[str] = set()
+    result = []
+    for name, image in zip(names, images, strict=True):
+        candidate, attempt = name, 0
+        while candidate.lower() in taken or (attempt and candidate.lower() in wanted):
+            attempt += 1
+            suffix = image.name.removeprefix(stem(image)).replace(".", "_")
+            candidate = f"{name}{suffix}" if attempt == 1 else f"{name}{suffix}_{attempt}"
+        taken.add(candidate.lower())
+        result.append(candidate)
+    return result

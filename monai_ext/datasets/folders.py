@@ -1,0 +1,108 @@
+"""Recognising data sets in a folder by the names of their files, and pairing those files."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from dataclasses import dataclass
+from pathlib import Path
+
+from monai_ext.datasets.case import FILE_ROLES, SPLIT_NAMES, TEST, TRAIN, Case, Findings, name_under
+from monai_ext.datasets.layouts import OWN_LAYOUT, PUBLIC_LAYOUTS, Layout
+from monai_ext.errors import UserError
+from monai_ext.fundus.files import pictures_under
+
+
+@dataclass(frozen=True)
+class _Match:
+    path: Path
+    groups: dict[str, str | None]
+
+
+# For each role, the files of each photograph's id.
+_Files = dict[str, dict[str, list[_Match]]]
+
+
+def read_folder(root: Path) -> Findings:
+    """Find every data set under a folder, however deep its archive was unpacked."""
+    unclaimed = {path: unicodedata.normalize("NFC", name_under(root, path)) for path in pictures_under(root)}
+    findings = Findings()
+    for layout in (*PUBLIC_LAYOUTS, OWN_LAYOUT):
+        for home, files in _candidates(layout, unclaimed).items():
+            if _is_recognised(layout, files):
+                findings.extend(_pair(layout, files, root, layout.name or (root / home).resolve().name))
+                for match in (match for role in files.values() for matches in role.values() for match in matches):
+                    del unclaimed[match.path]
+    if not findings.cases and not findings.faults:
+        raise UserError(
+            f"no labelled photographs in {root}: expected a public data set as downloaded, "
+            "or images/ and labels/ with matching names"
+        )
+    return findings
+
+
+def _candidates(layout: Layout, names: dict[Path, str]) -> dict[str, _Files]:
+    """Sort the files that fit a layout by the folder in which that layout starts."""
+    patterns = {
+        role: re.compile(rf"(?P<home>(?:[^/]+/)*?)(?:{pattern})", re.IGNORECASE)
+        for role in FILE_ROLES
+        if (pattern := getattr(layout, role))
+    }
+    homes: dict[str, _Files] = defaultdict(lambda: {role: defaultdict(list) for role in FILE_ROLES})
+    for path, name in names.items():
+        found = [(role, match) for role, pattern in patterns.items() if (match := pattern.fullmatch(name))]
+        if found:
+            # In "images/labels/a.png" both patterns fit: the folder nearer the file decides.
+            role, match = max(found, key=lambda pair: len(pair[1]["home"]))
+            groups = match.groupdict()
+            key = f"{groups.get('split') or ''}/{groups['id']}".lower()
+            homes[groups["home"]][role][key if layout is OWN_LAYOUT else key.replace(" ", "")].append(_Match(path, groups))
+    return homes
+
+
+def _is_recognised(layout: Layout, files: _Files) -> bool:
+    if layout.size is not None and len(files["image"]) != layout.size:
+        return False
+    return bool(files["image"] and files["label"])
+
+
+def _pair(layout: Layout, files: _Files, root: Path, set_name: str) -> Findings:
+    findings = Findings()
+    for role, by_key in files.items():
+        for key, matches in by_key.items():
+            # Unzipping STARE may leave each .gz beside its content.
+            paths = {match.path for match in matches}
+            matches[:] = [m for m in matches if not (m.path.suffix == ".gz" and m.path.with_suffix("") in paths)]
+            if len(matches) > 1:
+                findings.faults.append(f"{matches[0].path} and {matches[1].path} have the same name: keep one")
+            if role == "label" and key not in files["image"]:
+                findings.faults.append(f"{matches[0].path} has no photograph")
+
+    for key, (image, *_) in files["image"].items():
+        others = {role: files[role][key][0].path for role in FILE_ROLES[1:] if key in files[role]}
+        findings.cases.append(
+            Case(
+                image.path,
+                name_under(root, image.path),
+                others.get("label"),
+                others.get("second_label"),
+                others.get("fov"),
+                set=set_name,
+                split=_split(layout, image.groups),
+                subject=f"{set_name} {image.groups['subject']}" if image.groups.get("subject") else None,
+            )
+        )
+
+    tests = [case for case in findings.cases if case.split == TEST]
+    excused = tests if layout.unlabelled_test and not any(case.label for case in tests) else []
+    findings.faults += [f"{case.image} has no label" for case in findings.cases if not (case.label or case in excused)]
+    if excused:
+        findings.suspicions.append(f"the {len(excused)} test photographs of {set_name} have no labels to score against")
+    return findings
+
+
+def _split(layout: Layout, groups: dict[str, str | None]) -> str | None:
+    if folder := groups.get("split"):
+        return SPLIT_NAMES[folder.lower()]
+    if layout.test is None:
+        return None
+    return TEST if int(groups["number"] or 0) in layout.test else TRAIN

@@ -1,0 +1,46 @@
+"""Faults that a user can mend, as opposed to bugs."""
+
+from collections.abc import Iterator, Sequence
+
+
+class UserError(Exception):
+    """Bad input or settings. The message is one line that names the cause."""
+
+
+class DataError(UserError):
+    """Every fault found in a data set, reported together."""
+
+    def __init__(self, faults: Sequence[str]) -> None:
+        super().__init__(list(faults))
+        self.faults = list(faults)
+
+    def __str__(self) -> str:
+        shown = "; ".join(self.faults[:5])
+        more = f"; and {len(self.faults) - 5} more" if len(self.faults) > 5 else ""
+        return f"{count(len(self.faults), 'fault')} in the data: {shown}{more}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number} {noun}{'' if number == 1 else 's'}"
+
+
+def causes(error: BaseException) -> Iterator[BaseException]:
+    """Yield an error and what it was raised from, outermost first. MONAI wraps errors several deep."""
+    current: BaseException | None = error
+    while current is not None:
+        yield current
+        current = current.__cause__
+
+
+def user_error_in(error: BaseException) -> UserError | None:
+    return next((cause for cause in causes(error) if isinstance(cause, UserError)), None)
+
+
+def describe(error: BaseException) -> str:
+    """Return text for the user whose last line names the cause."""
+    known = user_error_in(error)
+    if known is None:
+        *_, root = causes(error)
+        return f"Error: {type(root).__name__}: {' '.join(str(root).split())}"
+    details = known.faults if isinstance(known, DataError) and len(known.faults) > 1 else []
+    return "\n".join([*(f"  {fault}" for fault in details), f"Error: {known}"])

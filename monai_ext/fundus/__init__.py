@@ -1,0 +1,1 @@
+"""Photographs as arrays: files, field of view, working frame and contrast."""

@@ -1,0 +1,59 @@
+"""The working frame: a photograph cropped to its field of view and scaled to a fixed diameter."""
+
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+
+
+class Frame(NamedTuple):
+    """Where a working frame lies on its photograph, and its own size."""
+
+    photograph_height: int
+    photograph_width: int
+    top: int
+    left: int
+    crop_height: int
+    crop_width: int
+    height: int
+    width: int
+
+    @classmethod
+    def around(cls, field_of_view: np.ndarray, diameter: int | None) -> "Frame":
+        """Fit a frame to a mask. With no diameter the frame is the whole photograph, at its own size."""
+        rows, columns = field_of_view.shape
+        if diameter is None:
+            return cls(rows, columns, 0, 0, rows, columns, rows, columns)
+        left, top, width, height = cv2.boundingRect(np.ascontiguousarray(field_of_view).view(np.uint8))
+        # The longer side, because many cameras cut the circle at the top and bottom.
+        scale = diameter / max(height, width)
+        return cls(rows, columns, top, left, height, width, max(round(height * scale), 1), max(round(width * scale), 1))
+
+    @property
+    def _crop(self) -> tuple[slice, slice]:
+        return slice(self.top, self.top + self.crop_height), slice(self.left, self.left + self.crop_width)
+
+    def enter(self, pixels: np.ndarray) -> np.ndarray:
+        """Bring a photograph into the frame. A boolean mask becomes each pixel's covered share, from 0 to 1."""
+        crop = pixels[self._crop]
+        if pixels.dtype == bool:
+            grey = _resize(crop.view(np.uint8) * np.uint8(255), self.height, self.width, cv2.INTER_LINEAR)
+            return grey.astype(np.float32) / 255
+        return _resize(crop, self.height, self.width, cv2.INTER_CUBIC)
+
+    def leave(self, probabilities: np.ndarray) -> np.ndarray:
+        """Put a map, padded or not, back on the photograph's grid, with zeros outside the frame."""
+        whole = np.zeros((self.photograph_height, self.photograph_width), np.float32)
+        unpadded = probabilities[: self.height, : self.width]
+        whole[self._crop] = _resize(unpadded, self.crop_height, self.crop_width, cv2.INTER_LINEAR)
+        return whole
+
+
+def _resize(pixels: np.ndarray, height: int, width: int, enlarging: int) -> np.ndarray:
+    return cv2.resize(pixels, (width, height), interpolation=cv2.INTER_AREA if width < pixels.shape[1] else enlarging)
+
+
+def pad_to_multiple(pixels: np.ndarray, multiple: int) -> np.ndarray:
+    """Add zeros below and to the right, so that every pixel keeps its coordinates."""
+    extra = [(0, -size % multiple) for size in pixels.shape[:2]]
+    return np.pad(pixels, extra + [(0, 0)] * (pixels.ndim - 2))

@@ -1,0 +1,1 @@
+"""Scores inside the field of view, on the photograph's own pixel grid."""

@@ -1,0 +1,71 @@
+"""Scoring anyone's masks or probability maps."""
+
+import os
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from monai_ext.datasets.case import Case, name_under
+from monai_ext.errors import DataError, UserError
+from monai_ext.fundus.files import pictures_under, read_grey, read_mask, stem
+from monai_ext.parallel import thread_map
+from monai_ext.scoring.report import ImageScore, Reference
+
+
+def score_folder(folder: Path, cases: Sequence[Case], threshold: float = 0.5) -> list[ImageScore]:
+    """Score the file that bears each photograph's name. One with more than two values is a probability map."""
+    if not folder.is_dir():
+        raise UserError(f"{folder} is not a folder")
+    by_stem = defaultdict(list)
+    for path in pictures_under(folder):
+        by_stem[stem(path).lower()].append(path)
+
+    def score(case: Case) -> ImageScore | str:
+        try:
+            return _score(case, _file_for(case, by_stem[case.name.rpartition("/")[2].lower()], folder), threshold)
+        except UserError as error:
+            return str(error)
+
+    results = list(thread_map(score, cases))
+    if faults := [result for result in results if isinstance(result, str)]:
+        raise DataError(faults)
+    scores = [result for result in results if isinstance(result, ImageScore)]
+    if not all(score.model.histogram.any() for score in scores):
+        # An AUC over only some of the photographs would not be the set's.
+        for each in scores:
+            each.model.histogram[:] = 0
+    return scores
+
+
+def _file_for(case: Case, candidates: list[Path], folder: Path) -> Path:
+    """Of several files with the right name, take the one whose folders end most like the photograph's."""
+    if not candidates:
+        raise UserError(f"{folder} has no mask named {case.name.rpartition('/')[2]}")
+    wanted = [part.lower() for part in reversed(case.image.absolute().parent.parts)]
+
+    def likeness(path: Path) -> tuple[int, int, bool]:
+        parts = name_under(folder, path).lower().split("/")[-2::-1]
+        return len(os.path.commonprefix([wanted, parts])), len(set(parts) & set(wanted)), "masks" in parts
+
+    best, *others = sorted(candidates, key=likeness, reverse=True)
+    if others and likeness(others[0]) == likeness(best):
+        raise UserError(f"both {best} and {others[0]} could be the mask of {case.image}")
+    return best
+
+
+def _score(case: Case, path: Path, threshold: float) -> ImageScore:
+    reference = Reference.of(case)
+    values = read_grey(path)
+    if values.shape != reference.truth.shape:
+        (rows, columns), (label_rows, label_columns) = values.shape, reference.truth.shape
+        raise UserError(f"{path} is {columns}×{rows}, but its label is of size {label_columns}×{label_rows}")
+    low, high = values.min(), values.max()
+    if values.dtype.kind == "f" and (low < 0 or high > 1) and np.any((values != low) & (values != high)):
+        raise UserError(f"{path} holds values from {low:.3g} to {high:.3g}, which are not probabilities")
+    if not np.any((values != low) & (values != high)):
+        return ImageScore.of(case, reference, read_mask(path), None)
+    full_scale = 1 if values.dtype.kind == "f" else 255 if high <= 255 else 65535
+    probabilities = np.clip(values.astype(np.float32) / full_scale, 0, 1)
+    return ImageScore.of(case, reference, probabilities >= threshold, probabilities)

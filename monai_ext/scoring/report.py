@@ -1,0 +1,96 @@
+"""Scores of many photographs: each alone, pooled by set, and with bootstrap intervals."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from monai_ext.datasets.case import Case
+from monai_ext.fundus.field_of_view import find_field_of_view
+from monai_ext.fundus.files import read_mask, read_photograph
+from monai_ext.scoring.metrics import Tally
+from monai_ext.scoring.pictures import plot_curves
+from monai_ext.storage import write_csv
+
+POOLED = "all sets"
+MODEL, SECOND_OBSERVER = "model", "second observer"
+_RESAMPLES = 1000
+
+
+@dataclass(frozen=True)
+class Reference:
+    """What a case is scored against."""
+
+    truth: np.ndarray
+    inside: np.ndarray
+
+    @classmethod
+    def of(cls, case: Case) -> "Reference":
+        assert case.label is not None
+        inside = read_mask(case.fov) if case.fov else find_field_of_view(read_photograph(case.image))
+        return cls(read_mask(case.label), inside)
+
+
+@dataclass(frozen=True)
+class ImageScore:
+    case: Case
+    model: Tally
+    second_observer: Tally | None
+
+    @classmethod
+    def of(cls, case: Case, reference: Reference, found: np.ndarray, probabilities: np.ndarray | None) -> "ImageScore":
+        second = case.second_label and Tally.of(read_mask(case.second_label), reference.truth, reference.inside)
+        return cls(case, Tally.of(found, reference.truth, reference.inside, probabilities), second or None)
+
+
+def by_set(scores: Sequence[ImageScore]) -> dict[str, list[ImageScore]]:
+    names = dict.fromkeys(score.case.set for score in scores)
+    sets = {name: [score for score in scores if score.case.set == name] for name in names}
+    return sets if len(sets) == 1 else {**sets, POOLED: list(scores)}
+
+
+def summary_rows(scores: Sequence[ImageScore]) -> list[dict[str, Any]]:
+    """Pool the pixels of each set, for the model and for the second observer where there is one."""
+    rows = []
+    for name, members in by_set(scores).items():
+        second = [] if name == POOLED else [score.second_observer for score in members if score.second_observer]
+        for rater, tallies in ((MODEL, [score.model for score in members]), (SECOND_OBSERVER, second)):
+            if tallies:
+                row = {"set": name, "rater": rater, "images": len(tallies), **Tally.pooled(tallies).metrics()}
+                rows.append(row | bootstrap_intervals(tallies))
+    return rows
+
+
+def bootstrap_intervals(tallies: Sequence[Tally]) -> dict[str, float]:
+    """Return each pooled metric's 95% interval, as ``NAME_low`` and ``NAME_high``, from resampling the photographs."""
+    if len(tallies) < 2:
+        return {}
+    parts = [np.array([getattr(tally, part.name) for tally in tallies], float) for part in fields(Tally)]
+    draws = np.random.default_rng(0).multinomial(len(tallies), np.full(len(tallies), 1 / len(tallies)), _RESAMPLES)
+    sums = [np.tensordot(draws.astype(float), part, 1) for part in parts]
+    resampled = [Tally(*counts).metrics() for counts in zip(*sums, strict=True)]
+    intervals = {}
+    for name in resampled[0]:
+        if defined := [value for metrics in resampled if not np.isnan(value := metrics.get(name, np.nan))]:
+            intervals[f"{name}_low"], intervals[f"{name}_high"] = map(float, np.percentile(defined, [2.5, 97.5]))
+    return intervals
+
+
+def write_report(folder: Path, scores: Sequence[ImageScore], **constants: Any) -> list[dict[str, Any]]:
+    """Write ``metrics.csv``, ``per_image.csv`` and, if there are probabilities, the curves. Return the first's rows."""
+    summary = [row | constants if row["rater"] == MODEL else row for row in summary_rows(scores)]
+    write_csv(folder / "metrics.csv", summary)
+    write_csv(folder / "per_image.csv", [_image_row(score) for score in scores])
+    histograms = {
+        name: Tally.pooled(score.model for score in members).histogram for name, members in by_set(scores).items()
+    }
+    if all(histogram.any() for histogram in histograms.values()):
+        plot_curves(folder, histograms)
+    return summary
+
+
+def _image_row(score: ImageScore) -> dict[str, Any]:
+    row = {"set": score.case.set, "image": score.case.name, **score.model.metrics()}
+    return row | ({"second_observer_f1": score.second_observer.metrics()["f1"]} if score.second_observer else {})
