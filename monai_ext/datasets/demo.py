@@ -42,7 +42,7 @@ def synthetic_eye(seed: int, size: int = 512) -> tuple[np.ndarray, np.ndarray]:
     disc = 0.5 + rng.choice([-1, 1]) * rng.uniform(0.15, 0.3), rng.uniform(0.42, 0.58)
 
     def spot(x: float, y: float, radius: float, sharpness: int = 1) -> np.ndarray:
-        return np.exp(-np.minimum(((columns - x) ** 2 + (rows - y) ** 2) / radius**2, 20) ** sharpness)
+        return np.exp(-(np.minimum(((columns - x) ** 2 + (rows - y) ** 2) / radius**2, 20) ** sharpness))
 
     def clouds(cells: int) -> np.ndarray:
         return cv2.resize(rng.standard_normal((cells, cells), np.float32), (size, size), interpolation=cv2.INTER_CUBIC)

@@ -55,7 +55,9 @@ def _candidates(layout: Layout, names: dict[Path, str]) -> dict[str, _Files]:
             role, match = max(found, key=lambda pair: len(pair[1]["home"]))
             groups = match.groupdict()
             key = f"{groups.get('split') or ''}/{groups['id']}".lower()
-            homes[groups["home"]][role][key if layout is OWN_LAYOUT else key.replace(" ", "")].append(_Match(path, groups))
+            homes[groups["home"]][role][key if layout is OWN_LAYOUT else key.replace(" ", "")].append(
+                _Match(path, groups)
+            )
     return homes
 
 

@@ -12,7 +12,7 @@ _EDGE_REACH = 3
 
 
 def find_field_of_view(photograph: np.ndarray) -> np.ndarray:
-    """Return a boolean mask for an 8-bit RGB photograph; all of it where the retina fills the frame.
+    """Return a boolean mask for an 8-bit photograph; all of it where the retina fills the frame.
 
     The surround's colour is read in the corners. Each of several thresholds on the distance from that colour
     gives a convex outline, and the one that runs along the sharpest edge wins.
@@ -40,7 +40,8 @@ def _reduced(photograph: np.ndarray) -> np.ndarray:
     size = max(round(width * scale), 8), max(round(height * scale), 8)
     # Sampling at twice the size and averaging calms the noise without reading every pixel of a large photograph.
     doubled = cv2.resize(photograph, (2 * size[0], 2 * size[1]), interpolation=cv2.INTER_LINEAR)
-    return cv2.resize(doubled, size, interpolation=cv2.INTER_AREA)
+    small = cv2.resize(doubled, size, interpolation=cv2.INTER_AREA)
+    return cv2.cvtColor(small, cv2.COLOR_GRAY2RGB) if small.ndim == 2 else small
 
 
 def _distance_from_surround(small: np.ndarray) -> np.ndarray:

@@ -1,8 +1,8 @@
 """Scoring anyone's masks or probability maps."""
 
-import os
 from collections import defaultdict
 from collections.abc import Sequence
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -47,7 +47,8 @@ def _file_for(case: Case, candidates: list[Path], folder: Path) -> Path:
 
     def likeness(path: Path) -> tuple[int, int, bool]:
         parts = name_under(folder, path).lower().split("/")[-2::-1]
-        return len(os.path.commonprefix([wanted, parts])), len(set(parts) & set(wanted)), "masks" in parts
+        shared_end = sum(takewhile(bool, map(str.__eq__, wanted, parts)))
+        return shared_end, len(set(parts) & set(wanted)), "masks" in parts
 
     best, *others = sorted(candidates, key=likeness, reverse=True)
     if others and likeness(others[0]) == likeness(best):

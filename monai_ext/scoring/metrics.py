@@ -73,7 +73,7 @@ def confusion_at(histogram: np.ndarray, threshold: float) -> np.ndarray:
 def best_threshold(histogram: np.ndarray) -> float:
     """Return the threshold with the best F1, in steps of 0.005; of equals, the nearest to one half."""
     false, true = np.cumsum(histogram[:, ::-1], axis=1)[:, ::-1][:, _bin_of(_THRESHOLDS)]
-    f1 = 2 * true / np.maximum(true + false + histogram[1].sum(), 1)
+    f1 = 2 * true / np.maximum(true + false + histogram[1].sum(), np.finfo(float).tiny)
     best = _THRESHOLDS[f1 == f1.max()]
     return float(best[np.argmin(np.abs(best - 0.5))])
 

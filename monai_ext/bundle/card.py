@@ -1,0 +1,77 @@
+"""A trained bundle's model card and licence, from its metadata."""
+
+from typing import Any
+
+from monai_ext.storage import markdown_table
+
+_DEMO_WARNING = "**A demo: trained on synthetic pictures alone. Do not use it on real data.**\n\n"
+
+
+def _set_name(source: dict[str, Any]) -> str:
+    return source["set"] + (" (through the starting weights)" if source.get("inherited") else "")
+
+
+def model_card(metadata: dict[str, Any]) -> str:
+    training = metadata["training"]
+    data = [
+        {
+            "Set": _set_name(source),
+            "Trained on": source["train"],
+            "Validated on": source["validation"],
+            "Credit": source["credit"],
+            "Terms": source["terms"],
+        }
+        for source in metadata["data"]
+    ]
+    scores = {name.removeprefix("val_"): value for name, value in metadata["eval_metrics"].items()}
+    stages = ", ".join(f"{stage['stage']} {stage['steps']:,}" for stage in training["stage_steps"])
+    return f"""# Model card: {metadata["name"]}
+
+{_DEMO_WARNING if metadata["demo"] else ""}{metadata["description"]}
+
+## Use
+
+{metadata["intended_use"]}
+
+    python -m monai.bundle run inference --config_file BUNDLE/configs/inference.json \\
+        --dataset_dir PHOTOS --output_dir OUT
+
+## Data
+
+{markdown_table(data)}
+## Training
+
+| | |
+| --- | --- |
+| Network | {training["network"]}, {training["parameters"]:,} parameters |
+| Steps | {training["steps"]:,} in batches of {training["batch_size"]} ({stages}) |
+| Weights kept | those of step {training["best_step"]:,} |
+| Time | {training["seconds"]:,.0f} s on {training["hardware"]}, {training["date"]} |
+| Seed | {training["seed"]} |
+
+`configs/train.json` has every setting, and `configs/metadata.json` the library versions.
+
+## Scores on the validation photographs
+
+These photographs chose the weights and the threshold, so the scores are optimistic. `configs/evaluate.json` scores
+photographs that the model has not seen.
+
+{markdown_table([scores])}
+## Limits
+
+- Accuracy can fall on cameras, diseases and populations unlike those above.
+- It does not tell arteries from veins, and the thinnest vessels are the least certain.
+- It returns a mask for any picture, also one that shows no retina.
+"""
+
+
+def licence(metadata: dict[str, Any]) -> str:
+    terms = "".join(f"- {_set_name(source)} ({source['credit']}): {source['terms']}\n" for source in metadata["data"])
+    return f"""The configs and documents of this bundle are licensed under the Apache License, Version 2.0
+(https://www.apache.org/licenses/LICENSE-2.0). They are provided "as is", without warranties or
+conditions of any kind.
+
+The weights were trained on the data below. That licence grants no right in the data, and the
+data's own terms may limit what the weights can be used for:
+
+{terms}"""

@@ -1,0 +1,72 @@
+"""The ids that ``python -m monai.bundle run`` starts from."""
+
+import logging
+import sys
+import traceback
+from pathlib import Path
+from types import TracebackType
+
+from monai_ext.bundle.config import Config
+from monai_ext.bundle.data import checked_cases
+from monai_ext.bundle.evaluation import evaluate
+from monai_ext.bundle.metadata import read_metadata
+from monai_ext.bundle.run import train
+from monai_ext.console import say
+from monai_ext.datasets.splits import cases_to_score
+from monai_ext.errors import UserError, describe, user_error_in
+from monai_ext.scoring.table import show_scores
+
+
+def training() -> None:
+    train(_start("train.json"))
+
+
+def evaluating() -> None:
+    config = _start("evaluate.json")
+    if config["dataset_dir"] is None and not config["model"].metadata["demo"]:
+        raise UserError("give --dataset_dir: the labelled photographs to score")
+    model, output = config["model"], _output_dir(config)
+    _warn_if_demo(config)
+    show_scores(evaluate(model, cases_to_score(checked_cases(config["dataset_dir"])), output))
+    say(f"Scores, curves, masks and error pictures are in {output}")
+
+
+def inference() -> None:
+    config = _start("inference.json")
+    _output_dir(config)
+    _warn_if_demo(config)
+    config["evaluator"].run()
+
+
+def _output_dir(config: Config) -> Path:
+    if config["output_dir"] is None:
+        raise UserError("give --output_dir: the folder for the results")
+    return config["output_dir"]
+
+
+def _warn_if_demo(config: Config) -> None:
+    if read_metadata(config["bundle_root"])["demo"]:
+        say("Demo: this model was trained on synthetic pictures, and is not for real use.")
+
+
+def _start(file_name: str) -> Config:
+    """Arrange for an uncaught error to end in one line that names its cause, and return the running config."""
+    if sys.excepthook is sys.__excepthook__:
+        sys.excepthook = _show_error
+    for handler in logging.getLogger().handlers:
+        handler.addFilter(_is_not_an_echo)
+    return Config.running(file_name)
+
+
+def _is_not_an_echo(record: logging.LogRecord) -> bool:
+    """Ignite logs each error twice before raising it."""
+    return "is terminating due to exception" not in record.getMessage()
+
+
+def _show_error(_kind: type[BaseException], error: BaseException, _traceback: TracebackType | None) -> None:
+    if isinstance(error, KeyboardInterrupt):
+        print("Interrupted.", file=sys.stderr)
+        return
+    if user_error_in(error) is None:
+        traceback.print_exception(error)
+    print(describe(error), file=sys.stderr)

@@ -1,0 +1,33 @@
+"""From ``dataset_dir`` to the cases that each command works on."""
+
+from pathlib import Path
+
+from monai_ext.console import say
+from monai_ext.datasets.case import Case
+from monai_ext.datasets.checks import sound_data
+from monai_ext.datasets.demo import demo_folder
+from monai_ext.datasets.sources import Sources, find_photographs
+from monai_ext.datasets.splits import Split, require_trainable, split_cases
+from monai_ext.errors import UserError
+
+_MAX_WARNINGS = 10
+
+
+def checked_cases(dataset_dir: Sources | None) -> list[Case]:
+    """Return the cases of the data, or of the demo set, and show what looks wrong with them."""
+    findings = sound_data(demo_folder() if dataset_dir is None else dataset_dir)
+    for suspicion in findings.suspicions[:_MAX_WARNINGS]:
+        say(f"Warning: {suspicion}")
+    if len(findings.suspicions) > _MAX_WARNINGS:
+        say(f"Warning: 'vessels check' lists {len(findings.suspicions) - _MAX_WARNINGS} more")
+    return findings.cases
+
+
+def training_split(dataset_dir: Sources | None, validation_fraction: float) -> Split:
+    return require_trainable(split_cases(checked_cases(dataset_dir), validation_fraction))
+
+
+def photographs(dataset_dir: Sources | None, output_dir: Path) -> list[dict[str, str]]:
+    if dataset_dir is None:
+        raise UserError("give --dataset_dir: a photograph, or a folder of them")
+    return [case.as_sample() for case in find_photographs(dataset_dir, Path(output_dir))]

@@ -1,0 +1,44 @@
+"""Scoring a trained bundle on labelled photographs."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from monai_ext.bundle.results import mask_path
+from monai_ext.bundle.trained import TrainedModel
+from monai_ext.console import say
+from monai_ext.datasets.case import Case
+from monai_ext.errors import UserError, count
+from monai_ext.fundus.files import write_png
+from monai_ext.fundus.fingerprint import Fingerprints
+from monai_ext.scoring.pictures import error_picture
+from monai_ext.scoring.report import ImageScore, Reference, write_report
+from monai_ext.transforms.keys import MASK, PHOTOGRAPH_FOV, PHOTOGRAPH_LABEL, PRED, Sample
+from monai_ext.transforms.preprocessing import to_pixels
+
+
+def unseen(model: TrainedModel, cases: Sequence[Case]) -> list[Case]:
+    """Leave out the photographs that the model, or one that it started from, was trained or validated on."""
+    seen = Fingerprints(model.metadata["seen_photographs"])
+    kept = [case for case in cases if case.fingerprint not in seen]
+    if not kept:
+        raise UserError(f"nothing to score: the model has seen all {count(len(cases), 'photograph')} in training")
+    if len(kept) < len(cases):
+        say(f"Left out {count(len(cases) - len(kept), 'photograph')} that the model has seen in training.")
+    return kept
+
+
+def evaluate(model: TrainedModel, cases: Sequence[Case], output_dir: Path) -> list[dict[str, Any]]:
+    """Write masks, error pictures, curves and tables. Return the pooled scores."""
+    scores = []
+
+    def score(case: Case, sample: Sample) -> None:
+        reference = Reference(to_pixels(sample[PHOTOGRAPH_LABEL]), to_pixels(sample[PHOTOGRAPH_FOV]))
+        found = to_pixels(sample[MASK]) > 0
+        write_png(output_dir / mask_path(case.name), found)
+        errors = error_picture(found, reference.truth, reference.inside)
+        write_png(output_dir / "errors" / f"{case.name}_errors.png", errors)
+        scores.append(ImageScore.of(case, reference, found, to_pixels(sample[PRED])))
+
+    model.predict(unseen(model, cases), score)
+    return write_report(output_dir, scores, threshold=model.threshold)

@@ -1,0 +1,73 @@
+"""A trained bundle, opened for use."""
+
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import torch
+from ignite.engine import Events
+from monai.data import Dataset
+from monai.engines import SupervisedEvaluator
+from torch import nn
+
+from monai_ext.bundle.config import Config
+from monai_ext.bundle.metadata import WEIGHTS, read_metadata
+from monai_ext.bundle.results import PhotographLoader
+from monai_ext.datasets.case import Case
+from monai_ext.errors import DataError
+from monai_ext.networks.plug_in import SelectedOutput
+from monai_ext.networks.weights import load_weights
+from monai_ext.storage import read_json
+from monai_ext.transforms.keys import Sample
+
+
+def with_weights(network: nn.Module, root: str | Path, device: torch.device | str) -> nn.Module:
+    load_weights(network, Path(root) / WEIGHTS)
+    return network.to(device, memory_format=torch.channels_last).eval()  # type: ignore[call-overload]
+
+
+class TrainedModel:
+    """Predicts exactly as the bundle's ``inference.json`` does.
+
+    Args:
+        threshold: Instead of the bundle's own.
+        output: One of the network's named outputs, instead of its final one.
+    """
+
+    def __init__(
+        self,
+        bundle_root: str | Path,
+        device: torch.device | str = "cpu",
+        threshold: float | None = None,
+        output: str | None = None,
+    ) -> None:
+        root = Path(bundle_root)
+        self.metadata = read_metadata(root)
+        self.device = torch.device(device)
+        self._config = Config(read_json(root / "configs" / "inference.json"), root / "configs")
+        self._config.set(
+            bundle_root=root, device=self.device, **({} if threshold is None else {"threshold": threshold})
+        )
+        self.threshold: float = self._config["threshold"]
+        network = self._config["network"]
+        self.network = network if output is None else SelectedOutput(network, output).eval()
+
+    def predict(self, cases: Sequence[Case], receive: Callable[[Case, Sample], None]) -> None:
+        """Hand on each case's sample, with ``pred`` (probabilities) and ``mask`` on the photograph's own grid."""
+        loader = PhotographLoader(Dataset([case.as_sample() for case in cases], self._config["preprocessing"]))
+        evaluator = SupervisedEvaluator(
+            self.device,
+            loader,
+            self.network,
+            inferer=self._config["inferer"],
+            postprocessing=self._config["postprocessing"],
+        )
+        by_name = {case.name: case for case in cases}
+
+        @evaluator.on(Events.ITERATION_COMPLETED)
+        def hand_on() -> None:
+            sample = evaluator.state.batch[0] | evaluator.state.output[0]
+            receive(by_name[sample["name"]], sample)
+
+        evaluator.run()
+        if loader.failures:
+            raise DataError(list(loader.failures.values()))

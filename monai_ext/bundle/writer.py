@@ -1,0 +1,80 @@
+"""Writing a complete, movable bundle from a finished training."""
+
+import shutil
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from monai_ext.bundle.card import licence, model_card
+from monai_ext.bundle.config import RUN_CONTROLS, Config, Settings, as_json, references
+from monai_ext.bundle.metadata import METADATA, WEIGHTS
+from monai_ext.errors import UserError
+from monai_ext.networks.weights import save_tensors
+from monai_ext.storage import read_json, write_json, write_text
+
+# What inference must share with training: its id there, and its id in training.
+_SHARED = {"preprocessing": "preprocessing", "network_def": "network_def", "inferer": "validate#inferer"}
+
+
+def method_settings(config: Config) -> Settings:
+    return as_json(config.settings | RUN_CONTROLS)
+
+
+def inference_settings(config: Config) -> Settings:
+    """Return the source bundle's inference config, with the preprocessing, network and inferer of this training."""
+    training, template = method_settings(config), read_json(config.folder / "inference.json")
+
+    def at(config_id: str) -> Any:
+        value = training
+        for part in config_id.replace("::", "#").split("#"):
+            value = value[int(part) if isinstance(value, list) else part]
+        return value
+
+    def inlined(value: Any) -> Any:
+        """Replace each plain reference by what it refers to."""
+        if isinstance(value, dict):
+            return {key: inlined(item) for key, item in value.items()}
+        if isinstance(value, list):
+            return [inlined(item) for item in value]
+        is_reference = isinstance(value, str) and value.startswith("@") and value[1:] not in RUN_CONTROLS
+        return inlined(at(value[1:])) if is_reference else value
+
+    settings = template | {name: inlined(at(source)) for name, source in _SHARED.items()}
+    settings["imports"] = list(dict.fromkeys([*template.get("imports", []), *training.get("imports", [])]))
+    # Expressions keep their references, so what those name comes along.
+    while missing := {reference.split("::")[0] for reference in references(settings)} - settings.keys():
+        settings |= {name: inlined(training[name]) for name in sorted(missing)}
+    return settings
+
+
+def check_source(config: Config, output: Path) -> None:
+    """Refuse, before any training, what would keep the bundle from being written."""
+    source = config.folder.parent
+    if config.folder.name == "configs" and output.resolve().is_relative_to(source.resolve()):
+        raise UserError(f"{output} lies inside the bundle being read: give an output_dir outside {source}")
+    for name in ("inference.json", "evaluate.json", "metadata.json"):
+        if not (config.folder / name).is_file():
+            raise UserError(
+                f"{config.folder} has no {name}: the first config file must lie in a bundle's configs folder"
+            )
+    inference_settings(config)
+
+
+def write_bundle(config: Config, output: Path, weights: dict[str, torch.Tensor], metadata: dict[str, Any]) -> None:
+    """Write the metadata last, since it is what makes the folder a trained bundle."""
+    source = config.folder.parent
+    # The bytes alone: the source may be read-only.
+    for file in [*config.folder.iterdir(), *source.glob("docs/**/*"), *source.glob("scripts/**/*.py")]:
+        if file.is_file() and file.name != METADATA.name:
+            target = output / (
+                "configs" / Path(file.name) if file.parent == config.folder else file.relative_to(source)
+            )
+            target.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, target)
+    write_json(output / "configs" / "train.json", method_settings(config))
+    write_json(output / "configs" / "inference.json", inference_settings(config))
+    save_tensors(output / WEIGHTS, weights)
+    write_text(output / "docs" / "README.md", model_card(metadata))
+    write_text(output / "LICENSE", licence(metadata))
+    write_json(output / METADATA, metadata)

@@ -1,0 +1,21 @@
+"""Training in stages, on batches that are cut and augmented on the device."""
+
+from monai_ext.training.losses import VesselLoss
+from monai_ext.training.prepared import PreparedDataset
+from monai_ext.training.sampler import PatchSampler
+from monai_ext.training.schedules import Constant, Cosine, Stepped
+from monai_ext.training.stages import Stage
+from monai_ext.training.trainer import StagedTrainer
+from monai_ext.training.validation import BestF1
+
+__all__ = [
+    "BestF1",
+    "Constant",
+    "Cosine",
+    "PatchSampler",
+    "PreparedDataset",
+    "Stage",
+    "StagedTrainer",
+    "Stepped",
+    "VesselLoss",
+]

@@ -1,0 +1,92 @@
+"""Prepared photographs held on the training device, within a memory budget."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from monai.utils import convert_to_tensor
+from torch.nn import functional
+
+from monai_ext.errors import UserError
+from monai_ext.training.prepared import PreparedDataset
+from monai_ext.transforms.batch import Batch
+from monai_ext.transforms.patches import RandPatchd
+
+_CENTRES = 4096
+STEPS_PER_SWAP = 8
+
+
+class PhotographPool:
+    """Equal slots of half-precision pixels, from which a whole batch is read in one gather.
+
+    Where the set has more photographs than the budget has slots, the oldest makes way for the next every few steps.
+    What is held depends on the step alone, and changes in place, so resuming and CUDA graphs both work.
+    """
+
+    def __init__(
+        self,
+        dataset: PreparedDataset,
+        patch: RandPatchd,
+        weights: Sequence[float],
+        device: torch.device,
+        budget_bytes: float,
+    ) -> None:
+        self.dataset, self.patch, self.photograph_weights = dataset, patch, weights
+        first = dataset.prepared(0)
+        self.channels = {key: len(first[key]) for key in map(str, patch.keys)}
+        # A border of zeros stands for everything outside the photograph.
+        self.slot_size = max((height + 3) * (width + 3) for _, height, width in dataset.image_shapes)
+        slot_bytes = 2 * self.slot_size * sum(self.channels.values())
+        self.slots = min(len(dataset), int(budget_bytes // slot_bytes))
+        if self.slots < 1:
+            raise UserError(f"memory_gb is too small: one prepared photograph takes {slot_bytes / 2**30:.3f} GB")
+
+        self.pixels = torch.zeros(
+            sum(self.channels.values()), self.slots * self.slot_size, dtype=torch.half, device=device
+        )
+        self.sizes = torch.zeros(self.slots, 2, device=device)
+        self.centres = torch.zeros(self.slots, _CENTRES, 2, device=device)
+        self.weights = torch.zeros(self.slots, device=device)
+        self._order = np.random.default_rng(0).permutation(len(dataset))
+        self._turn: int | None = None
+
+    def advance_to(self, step: int) -> None:
+        turn = step // STEPS_PER_SWAP if self.slots < len(self.dataset) else 0
+        held = range(0) if self._turn is None else range(self._turn, self._turn + self.slots)
+        if turn != self._turn:
+            for place in range(turn, turn + self.slots):
+                if place not in held:
+                    self._load(place % self.slots, int(self._order[place % len(self.dataset)]))
+            self._turn = turn
+
+    def _load(self, slot: int, index: int) -> None:
+        sample = self.dataset.prepared(index)
+        planes = torch.cat([convert_to_tensor(sample[key], torch.half) for key in self.channels])
+        bordered = functional.pad(planes, (1, 2, 1, 2)).flatten(1)
+        self.pixels[:, slot * self.slot_size : slot * self.slot_size + bordered.shape[1]] = bordered
+        self.sizes[slot] = torch.tensor([planes.shape[2], planes.shape[1]])
+        self.centres[slot] = self.patch.centres(sample, _CENTRES)
+        self.weights[slot] = self.photograph_weights[index]
+
+    def cut(self, offsets: torch.Tensor) -> Batch:
+        """Draw a photograph and a centre for each sample, and interpolate at (B, 2, H, W) offsets from there."""
+        samples, device = len(offsets), offsets.device
+        bounds = self.weights.cumsum(0)
+        slots = torch.searchsorted(bounds, torch.rand(samples, device=device) * bounds[-1]).clamp(max=self.slots - 1)
+        centres = self.centres[slots, torch.randint(_CENTRES, (samples,), device=device)][..., None, None]
+        sizes = self.sizes[slots][..., None, None]
+
+        points = torch.minimum((offsets + (centres + 1)).clamp_(min=0), sizes + 1)
+        corners = points.floor()
+        across, down = (points - corners).unbind(1)
+        stride = sizes[:, 0].long() + 3
+        above = corners[:, 1].long() * stride + corners[:, 0].long() + (slots * self.slot_size)[:, None, None]
+        below = above + stride
+
+        def row(left: torch.Tensor) -> torch.Tensor:
+            places = left.view(1, -1).expand(len(self.pixels), -1)
+            pair = (pixels.gather(1, places).float() for pixels in (self.pixels, self.pixels[:, 1:]))
+            return torch.lerp(next(pair), next(pair), across.reshape(-1))
+
+        values = torch.lerp(row(above), row(below), down.reshape(-1)).view(-1, *above.shape).transpose(0, 1)
+        return dict(zip(self.channels, values.split(list(self.channels.values()), dim=1), strict=True))

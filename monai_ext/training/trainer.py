@@ -1,0 +1,284 @@
+"""A ``SupervisedTrainer`` that goes through a list of stages."""
+
+import itertools
+import math
+import sys
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from typing import Any
+
+import numpy as np
+import torch
+from ignite.engine import EventEnum, Events
+from monai.engines import SupervisedEvaluator, SupervisedTrainer
+from monai.engines.utils import IterationEvents
+from monai.inferers import Inferer
+from torch import nn
+
+from monai_ext.console import say
+from monai_ext.errors import UserError
+from monai_ext.networks.weights import weights_of
+from monai_ext.training import ranks
+from monai_ext.training.graph import GraphedStep
+from monai_ext.training.sampler import PatchSampler
+from monai_ext.training.stages import Stage, StageNetwork
+from monai_ext.training.timeline import Position, Timeline
+from monai_ext.training.validation import Best, scalar_metrics
+from monai_ext.transforms.keys import IMAGE
+
+# Reading the loss waits for the device, so it is done only this often.
+_STEPS_PER_REPORT = 25
+# Within a stage, validation waits until training has seen this many times its pixels, which keeps it a small cost.
+_PIXELS_PER_VALIDATED_PIXEL = 12
+# Compiling takes a minute or two, which only a long stage earns back.
+_COMPILE_FROM_STEPS, _COMPILE_FROM_SECONDS = 60_000, 360
+
+
+class TrainerEvents(EventEnum):
+    STAGE_STARTED = "stage_started"
+    STAGE_COMPLETED = "stage_completed"
+    #: ``history`` has a new row.
+    REPORTED = "reported"
+    VALIDATED = "validated"
+    #: Between two steps, when ``snapshot`` holds all that the rest of the run depends on.
+    RESUMABLE = "resumable"
+
+
+class StagedTrainer(SupervisedTrainer):
+    """Trains through ``stages`` for ``steps`` or ``max_minutes`` in all, or else for ``max_epochs × epoch_length``.
+
+    The run is cut into about ``max_epochs`` epochs, shared out among the stages. Validation comes at the end of each
+    stage, and after every ``val_interval`` epochs where it costs little. Every step seeds its own random numbers from
+    the seed, the rank and its number, so a run can be resumed without any generator's state.
+
+    Args:
+        compile: Whether to use ``torch.compile``; by default, for long stages on a GPU.
+        cuda_graph: Whether to capture each stage's step, where it can be.
+    """
+
+    def __init__(
+        self,
+        *,
+        device: torch.device | str,
+        network: nn.Module,
+        stages: Sequence[Stage],
+        sampler: PatchSampler,
+        evaluator: SupervisedEvaluator,
+        max_epochs: int,
+        epoch_length: int,
+        steps: int | None = None,
+        max_minutes: float | None = None,
+        val_interval: int = 1,
+        seed: int = 0,
+        inferer: Inferer | None = None,
+        train_handlers: Sequence | None = None,
+        compile: bool | None = None,
+        cuda_graph: bool = True,
+    ) -> None:
+        if steps is not None and max_minutes is not None:
+            raise UserError("give either steps or max_minutes, not both")
+        if not stages or not stages[-1].scores_final_output(_checked(network, stages)):
+            raise UserError("the last stage must end its losses with the output that the network returns")
+        self.timeline = Timeline(
+            [stage.length for stage in stages],
+            max_epochs,
+            steps=max_epochs * epoch_length if steps is None else steps,
+            max_minutes=max_minutes,
+        )
+        self.model = network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.stages, self.sampler, self.evaluator = stages, sampler, evaluator
+        self.val_interval, self.seed, self.use_compile, self.use_graph = val_interval, seed, compile, cuda_graph
+        self.best = Best()
+        self.history: list[dict[str, float]] = []
+        #: The number of a signal that asks for the run to end. All ranks see it after the same step.
+        self.stop_request = self.agreed_stop = 0
+        self._validated_at = 0
+        self._stage_index: int | None = None
+        self._saved_optimizer: dict[str, Any] | None = None
+        self._unread_losses: list[torch.Tensor] = []
+
+        super().__init__(
+            device=device,
+            max_epochs=len(self.timeline.epochs),
+            # The timeline ends each epoch, and each step draws its own batch, so that a CUDA graph can hold that too.
+            epoch_length=sys.maxsize,
+            train_data_loader=itertools.repeat({}),
+            network=network,
+            optimizer=stages[0].make_optimizer(network, torch.device(device)),
+            loss_function=lambda predictions, _: self.stage.total_loss(predictions, self.state.batch),
+            inferer=inferer,
+            train_handlers=train_handlers,
+            event_names=[TrainerEvents],
+            decollate=False,
+            optim_set_to_none=True,
+        )
+        self.add_event_handler(Events.EPOCH_STARTED, self._start_epoch)
+        self.add_event_handler(Events.ITERATION_COMPLETED, self._finish_step)
+        self.add_event_handler(Events.EPOCH_COMPLETED, self._finish_epoch)
+
+    @property
+    def stage(self) -> Stage:
+        return self.stages[self.timeline.stage]
+
+    def prepare(self) -> None:
+        """Preprocess the photographs and put them on the device, which would else happen in the first step."""
+        self.sampler.begin_step(self.timeline.position.step, 0)
+        if ranks.rank() == 0:
+            self._validation_pixels = sum(
+                math.prod(shape[1:]) for shape in self.evaluator.data_loader.dataset.image_shapes
+            )  # type: ignore[attr-defined]
+
+    def run(self) -> None:  # type: ignore[override]
+        self.prepare()
+        if slow := self.sampler.slow_transforms:
+            say(f"Note: {', '.join(slow)} runs on one sample at a time, which is slower than the batched transforms.")
+        self._started = time.monotonic() - self.timeline.position.seconds
+        if not self.timeline.is_finished:
+            super().run()
+        self.model.requires_grad_(True)
+
+    def snapshot(self) -> dict[str, Any]:
+        self._report_losses()
+        in_stage = self._stage_index == self.timeline.stage
+        return {
+            "network": weights_of(self.model),
+            "optimizer": self.optimizer.state_dict()["state"] if in_stage else None,
+            "position": asdict(self.timeline.position),
+            "best": vars(self.best),
+            "history": self.history,
+            "validated_at": self._validated_at,
+        }
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.model.load_state_dict(snapshot["network"])
+        self.timeline.position = Position(**snapshot["position"])
+        self.best, self.history = Best(**snapshot["best"]), snapshot["history"]
+        self._saved_optimizer, self._validated_at = snapshot["optimizer"], snapshot["validated_at"]
+        self.state.epoch, self.state.iteration = self.timeline.position.epoch, self.timeline.position.step
+
+    def _start_epoch(self) -> None:
+        if self._stage_index == self.timeline.stage:
+            return
+        self._stage_index, device = self.timeline.stage, self.state.device
+        network = StageNetwork(self.model, self.stage, device)
+        if self._should_compile():
+            network.compile(dynamic=False)
+        self.network = ranks.data_parallel(network)
+        for loss in self.stage.losses:
+            if isinstance(loss, nn.Module):
+                loss.to(device)
+        self.optimizer = self.stage.make_optimizer(self.model, device)
+        if self._saved_optimizer is not None:
+            self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": self._saved_optimizer})
+            self._saved_optimizer = None
+        self.step_function = self._fastest_step()
+        self.fire_event(TrainerEvents.STAGE_STARTED)
+
+    def _should_compile(self) -> bool:
+        if self.use_compile is not None:
+            return self.use_compile
+        span = self.timeline.total * self.stage.length / sum(stage.length for stage in self.stages)
+        is_long = span >= (_COMPILE_FROM_SECONDS if self.timeline.timed else _COMPILE_FROM_STEPS)
+        return is_long and self.state.device.type == "cuda" and torch.utils._triton.has_triton()
+
+    def _fastest_step(self) -> Callable[[], tuple[dict, dict]]:
+        def fall_back(reason: str) -> None:
+            say(f"Note: stage '{self.stage.name}' runs more slowly, without a CUDA graph: {reason}.")
+
+        if self.state.device.type != "cuda" or not self.use_graph:
+            return self._plain_step
+        obstacles = {
+            "a transform runs on one sample at a time": self.sampler.slow_transforms,
+            "gradients are averaged between ranks": self.network is not getattr(self.network, "module", self.network),
+            "the optimiser is not a fused Adam, AdamW or SGD": not torch.is_tensor(
+                self.optimizer.param_groups[0]["lr"]
+            ),
+            "a handler listens inside the step": any(self._event_handlers.get(event) for event in IterationEvents),
+        }
+        if reasons := [reason for reason, applies in obstacles.items() if applies]:
+            fall_back(reasons[0])
+            return self._plain_step
+        return GraphedStep(self._plain_step, fall_back)
+
+    def _plain_step(self) -> tuple[dict, dict]:
+        self.state.batch = self.sampler.draw()
+        output = super()._iteration(self, self.state.batch)
+        return self.state.batch, {key: _detached(value) for key, value in output.items()}
+
+    def _iteration(self, engine: SupervisedTrainer, batchdata: dict[str, torch.Tensor]) -> dict:
+        step, device = self.timeline.position.step, self.state.device
+        seed = int(np.random.SeedSequence([self.seed, ranks.rank(), step]).generate_state(1)[0])
+        torch.default_generator.manual_seed(seed)
+        if device.type == "cuda":
+            torch.cuda.manual_seed(seed)
+        self.sampler.begin_step(step, seed)
+
+        self._rate = self.stage.learning_rate * self.stage.schedule(self.timeline.stage_progress)
+        for group in self.optimizer.param_groups:
+            group["lr"] = group["lr"].fill_(self._rate) if torch.is_tensor(group["lr"]) else self._rate
+        self.state.batch, output = self.step_function()
+        self._unread_losses.append(output["loss"].clone())
+        return output
+
+    def _finish_step(self) -> None:
+        seconds, stop = ranks.largest(time.monotonic() - self._started, self.stop_request)
+        self.timeline.count_step(seconds)
+        self.agreed_stop = int(stop)
+        if self.timeline.position.step % _STEPS_PER_REPORT == 0:
+            self._report_losses()
+        if self.timeline.epoch_is_over:
+            self.terminate_epoch()
+        else:
+            self.fire_event(TrainerEvents.RESUMABLE)
+
+    def _report_losses(self) -> None:
+        if not self._unread_losses:
+            return
+        loss, self._unread_losses = torch.stack(self._unread_losses).mean().item(), []
+        if not math.isfinite(loss):
+            raise UserError(
+                f"the loss became NaN or infinite by step {self.timeline.position.step}, in stage "
+                f"'{self.stage.name}': try a lower learning_rate"
+            )
+        self._report({"train_loss": loss, "learning_rate": self._rate, "stage": self.timeline.stage + 1})
+
+    def _report(self, values: dict[str, float]) -> None:
+        self.history.append({"step": self.timeline.position.step, "seconds": self.timeline.position.seconds, **values})
+        self.fire_event(TrainerEvents.REPORTED)
+
+    def _finish_epoch(self) -> None:
+        self._report_losses()
+        ranks.share_buffers(self.model)
+        ends_stage = self.timeline.in_last_epoch_of_stage
+        if ranks.rank() == 0 and (ends_stage or self._validation_is_due()):
+            self._validate()
+        if ends_stage:
+            self.fire_event(TrainerEvents.STAGE_COMPLETED)
+        self.timeline.position.epoch += 1
+        self.fire_event(TrainerEvents.RESUMABLE)
+
+    def _validation_is_due(self) -> bool:
+        trained = (self.timeline.position.step - self._validated_at) * self.state.batch[IMAGE][:, 0].numel()
+        is_cheap = trained >= _PIXELS_PER_VALIDATED_PIXEL * self._validation_pixels
+        return is_cheap and self.val_interval > 0 and self.state.epoch % self.val_interval == 0
+
+    def _validate(self) -> None:
+        self._validated_at = self.timeline.position.step
+        self.evaluator.network = self.stage.scored_view(self.model).eval()
+        self.evaluator.run(self.state.epoch)
+        if self.stage.scores_final_output(self.model):
+            self.best.consider(self.model, self._validated_at, self.evaluator)
+        self._report(scalar_metrics(self.evaluator))
+        self.fire_event(TrainerEvents.VALIDATED)
+
+
+def _checked(network: nn.Module, stages: Sequence[Stage]) -> nn.Module:
+    for stage in stages:
+        stage.check(network)
+    return network
+
+
+def _detached(value: Any) -> Any:
+    """A kept autograd graph would tie the next step, or stage, to this one's stream and memory."""
+    return {key: _detached(item) for key, item in value.items()} if isinstance(value, dict) else value.detach()

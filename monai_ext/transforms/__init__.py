@@ -1,0 +1,55 @@
+"""MONAI dictionary transforms. Tensors are channel-first."""
+
+from monai_ext.transforms.batch import BatchTransform
+from monai_ext.transforms.hard_mask import HardMaskd
+from monai_ext.transforms.intensity import (
+    RandBlurd,
+    RandColourMixd,
+    RandCompressiond,
+    RandContrastd,
+    RandErased,
+    RandNoised,
+    RandShadingd,
+)
+from monai_ext.transforms.patches import RandPatchd
+from monai_ext.transforms.postprocessing import RestoreGridd, Thresholdd
+from monai_ext.transforms.preprocessing import (
+    Clahed,
+    Equalised,
+    FieldOfViewd,
+    GreenChanneld,
+    LoadPhotographd,
+    Padd,
+    Standardised,
+    WorkingFramed,
+)
+from monai_ext.transforms.warps import RandElasticd, RandMirrord, RandRotationd, RandScaled, RandTranslationd, Warp
+
+__all__ = [
+    "BatchTransform",
+    "Clahed",
+    "Equalised",
+    "FieldOfViewd",
+    "GreenChanneld",
+    "HardMaskd",
+    "LoadPhotographd",
+    "Padd",
+    "RandBlurd",
+    "RandColourMixd",
+    "RandCompressiond",
+    "RandContrastd",
+    "RandElasticd",
+    "RandErased",
+    "RandMirrord",
+    "RandNoised",
+    "RandPatchd",
+    "RandRotationd",
+    "RandScaled",
+    "RandShadingd",
+    "RandTranslationd",
+    "RestoreGridd",
+    "Standardised",
+    "Thresholdd",
+    "Warp",
+    "WorkingFramed",
+]

@@ -1,0 +1,15 @@
+"""The keys of a sample."""
+
+from typing import Any
+
+Sample = dict[str, Any]
+
+IMAGE, LABEL, PRED = "image", "label", "pred"
+FOV = "fov"
+HARD_MASK = "hard_mask"
+MASK = "mask"
+IMAGE_PATH = "image_path"
+# The fields of a ``Frame``, as a tensor so that a loader can collate them.
+FRAME = "frame"
+# These two stay on the photograph's own grid, for scoring.
+PHOTOGRAPH_FOV, PHOTOGRAPH_LABEL = "photograph_fov", "photograph_label"

@@ -1,0 +1,144 @@
+"""Deterministic steps from a file to the network's input: thin wrappers over ``monai_ext.fundus``."""
+
+from pathlib import Path
+
+import cv2
+import numpy as np
+import torch
+from monai.config import KeysCollection
+from monai.data import MetaTensor
+from monai.transforms import MapTransform, Transform
+
+from monai_ext.errors import UserError
+from monai_ext.fundus import contrast
+from monai_ext.fundus.field_of_view import find_field_of_view
+from monai_ext.fundus.files import read_mask, read_photograph
+from monai_ext.fundus.frame import Frame, pad_to_multiple
+from monai_ext.transforms.keys import FOV, FRAME, IMAGE, IMAGE_PATH, LABEL, PHOTOGRAPH_FOV, PHOTOGRAPH_LABEL, Sample
+
+
+def to_pixels(tensor: torch.Tensor | np.ndarray) -> np.ndarray:
+    """Turn (1, H, W) into (H, W) and (C, H, W) into (H, W, C)."""
+    array = tensor.detach().cpu().numpy() if isinstance(tensor, torch.Tensor) else tensor
+    return np.ascontiguousarray(array[0] if len(array) == 1 else np.moveaxis(array, 0, -1))
+
+
+def to_tensor(pixels: np.ndarray, like: object = None) -> torch.Tensor:
+    """Undo ``to_pixels``, keeping the metadata of ``like``."""
+    tensor = torch.from_numpy(pixels[None] if pixels.ndim == 2 else np.moveaxis(pixels, -1, 0))
+    return MetaTensor(tensor).copy_meta_from(like) if isinstance(like, MetaTensor) else tensor
+
+
+def _as_bytes(pixels: np.ndarray) -> np.ndarray:
+    """Stock transforms hand on floats: keep whole grey levels as they are, and stretch anything else to 8 bits."""
+    if pixels.dtype == np.uint8:
+        return pixels
+    levels = pixels.astype(np.uint8)
+    return levels if np.array_equal(levels, pixels) else cv2.normalize(pixels, None, 0, 255, cv2.NORM_MINMAX, cv2.CV_8U)
+
+
+def _inside(sample: Sample, pixels: np.ndarray) -> np.ndarray:
+    return to_pixels(sample[FOV]) > 0.5 if FOV in sample else np.ones(pixels.shape[:2], bool)
+
+
+class LoadPhotographd(Transform):
+    """Read ``image`` as 8-bit RGB (3, H, W), and ``label`` and ``fov``, where given, as boolean (1, H, W)."""
+
+    def __call__(self, data: Sample) -> Sample:
+        sample = {**data, IMAGE_PATH: str(data[IMAGE]), IMAGE: to_tensor(read_photograph(Path(data[IMAGE])))}
+        for key in (LABEL, FOV):
+            if key in data:
+                sample[key] = to_tensor(read_mask(Path(data[key])))
+        return sample
+
+
+class FieldOfViewd(Transform):
+    """Find ``fov`` unless it is given, and blacken ``image`` outside it."""
+
+    def __call__(self, data: Sample) -> Sample:
+        photograph = to_pixels(data[IMAGE])
+        inside = _inside(data, photograph) if FOV in data else find_field_of_view(_as_bytes(photograph))
+        image = to_tensor(contrast.blacken_surround(photograph, inside), data[IMAGE])
+        return {**data, IMAGE: image, FOV: to_tensor(inside)}
+
+
+class WorkingFramed(MapTransform):
+    """Crop to the field of view and scale it to ``diameter`` pixels; ``None`` keeps the photograph as it is.
+
+    The label becomes soft: the share of each pixel that is vessel. ``RestoreGridd`` takes a prediction back.
+    """
+
+    def __init__(self, *, diameter: int | None, keys: KeysCollection = (IMAGE, LABEL, FOV)) -> None:
+        super().__init__(keys, allow_missing_keys=True)
+        if diameter is not None and not (isinstance(diameter, int) and 32 <= diameter <= 8192):
+            raise UserError(f"diameter must be a whole number of pixels from 32 to 8192, not {diameter!r}")
+        self.diameter = diameter
+
+    def __call__(self, data: Sample) -> Sample:
+        inside = _inside(data, to_pixels(data[IMAGE]))
+        frame = Frame.around(inside, self.diameter)
+        sample = {**data, FRAME: torch.tensor(frame), PHOTOGRAPH_FOV: to_tensor(inside)}
+        if LABEL in data:
+            sample[PHOTOGRAPH_LABEL] = data[LABEL] > 0.5
+        for key in map(str, self.key_iterator(data)):
+            pixels = to_pixels(data[key])
+            framed = frame.enter(pixels > 0.5 if key in (LABEL, FOV) else pixels)
+            sample[key] = to_tensor(framed > 0.5 if key == FOV else framed, data[key])
+        return sample
+
+
+class _PixelTransform(MapTransform):
+    def __init__(self, *, keys: KeysCollection = IMAGE) -> None:
+        super().__init__(keys, allow_missing_keys=True)
+
+    def change(self, pixels: np.ndarray, sample: Sample) -> np.ndarray:
+        raise NotImplementedError
+
+    def __call__(self, data: Sample) -> Sample:
+        keys = map(str, self.key_iterator(data))
+        return {**data, **{key: to_tensor(self.change(to_pixels(data[key]), data), data[key]) for key in keys}}
+
+
+class GreenChanneld(_PixelTransform):
+    """Keep the green channel: (3, H, W) becomes (1, H, W)."""
+
+    def change(self, pixels: np.ndarray, sample: Sample) -> np.ndarray:
+        return contrast.green_channel(pixels)
+
+
+class Equalised(_PixelTransform):
+    """Equalise each channel's histogram inside the field of view."""
+
+    def change(self, pixels: np.ndarray, sample: Sample) -> np.ndarray:
+        inside = _inside(sample, pixels)
+        return cv2.merge([contrast.equalise(channel, inside) for channel in cv2.split(_as_bytes(pixels))])
+
+
+class Clahed(_PixelTransform):
+    """Apply CLAHE to each channel, on ``tiles`` × ``tiles`` regions."""
+
+    def __init__(self, *, clip_limit: float = 2.0, tiles: int = 8, keys: KeysCollection = IMAGE) -> None:
+        super().__init__(keys=keys)
+        self.clip_limit, self.tiles = clip_limit, tiles
+
+    def change(self, pixels: np.ndarray, sample: Sample) -> np.ndarray:
+        channels = cv2.split(_as_bytes(pixels))
+        return cv2.merge([contrast.clahe(channel, self.clip_limit, self.tiles) for channel in channels])
+
+
+class Standardised(_PixelTransform):
+    """Give each channel mean 0 and deviation 1 inside the field of view, and the value 0 outside."""
+
+    def change(self, pixels: np.ndarray, sample: Sample) -> np.ndarray:
+        return contrast.standardise(pixels, _inside(sample, pixels))
+
+
+class Padd(_PixelTransform):
+    """Add zeros below and to the right, up to a multiple of ``multiple``."""
+
+    def __init__(self, *, multiple: int = 32, keys: KeysCollection = (IMAGE, LABEL, FOV)) -> None:
+        super().__init__(keys=keys)
+        self.multiple = multiple
+
+    def change(self, pixels: np.ndarray, sample: Sample) -> np.ndarray:
+        return pad_to_multiple(pixels, self.multiple)

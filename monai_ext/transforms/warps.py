@@ -1,0 +1,100 @@
+"""Random changes of geometry.
+
+Each says only where an output pixel comes from, so that any chain of them costs one resampling.
+"""
+
+import math
+
+import torch
+from monai.config import KeysCollection
+from torch.nn import functional
+
+from monai_ext.transforms.batch import Batch, RandomBatchTransform, uniform
+from monai_ext.transforms.keys import IMAGE, LABEL
+
+
+def centred_grid(samples: int, height: int, width: int, device: torch.device) -> torch.Tensor:
+    """Return (B, 2, H, W): each pixel's x and y, in pixels from the centre."""
+    x = torch.arange(width, device=device) - (width - 1) / 2
+    y = torch.arange(height, device=device) - (height - 1) / 2
+    return torch.stack(torch.meshgrid(x, y, indexing="xy")).expand(samples, -1, -1, -1)
+
+
+class Warp(RandomBatchTransform):
+    def __init__(self, *, prob: float = 1.0, keys: KeysCollection = (IMAGE, LABEL)) -> None:
+        super().__init__(keys, prob)
+
+    def source_of(self, points: torch.Tensor) -> torch.Tensor:
+        """Draw a warp for each sample, and return where the points of a ``centred_grid`` read from."""
+        raise NotImplementedError
+
+    def apply(self, batch: Batch) -> Batch:
+        first = batch[str(self.keys[0])]
+        samples, _, height, width = first.shape
+        x, y = self.source_of(centred_grid(samples, height, width, first.device)).unbind(1)
+        grid = torch.stack([x * (2 / width), y * (2 / height)], dim=-1)
+        return {key: functional.grid_sample(batch[key], grid, align_corners=False) for key in map(str, self.keys)}
+
+
+class RandRotationd(Warp):
+    """Rotate by up to ``degrees`` either way."""
+
+    def __init__(self, *, degrees: float = 180, prob: float = 1.0, keys: KeysCollection = (IMAGE, LABEL)) -> None:
+        super().__init__(prob=prob, keys=keys)
+        self.degrees = degrees
+
+    def source_of(self, points: torch.Tensor) -> torch.Tensor:
+        angle = uniform(points, -1, 1) * math.radians(self.degrees) * self.chosen(points)
+        return points * angle.cos() + points.flip(1) * torch.cat([-angle.sin(), angle.sin()], dim=1)
+
+
+class RandMirrord(Warp):
+    """Mirror left to right and top to bottom, each with probability ``prob``."""
+
+    def __init__(self, *, prob: float = 0.5, keys: KeysCollection = (IMAGE, LABEL)) -> None:
+        super().__init__(prob=prob, keys=keys)
+
+    def source_of(self, points: torch.Tensor) -> torch.Tensor:
+        return points * (1 - 2.0 * torch.cat([self.chosen(points), self.chosen(points)], dim=1))
+
+
+class RandTranslationd(Warp):
+    """Shift by up to ``pixels`` along each axis."""
+
+    def __init__(self, *, pixels: float = 16, prob: float = 1.0, keys: KeysCollection = (IMAGE, LABEL)) -> None:
+        super().__init__(prob=prob, keys=keys)
+        self.pixels = pixels
+
+    def source_of(self, points: torch.Tensor) -> torch.Tensor:
+        return points + uniform(points, -self.pixels, self.pixels, 2, 1, 1) * self.chosen(points)
+
+
+class RandScaled(Warp):
+    """Enlarge or shrink by up to ``factor`` times."""
+
+    def __init__(self, *, factor: float = 1.25, prob: float = 1.0, keys: KeysCollection = (IMAGE, LABEL)) -> None:
+        super().__init__(prob=prob, keys=keys)
+        self.factor = factor
+
+    def source_of(self, points: torch.Tensor) -> torch.Tensor:
+        return points * (uniform(points, -1, 1) * math.log(self.factor) * self.chosen(points)).exp()
+
+
+class RandElasticd(Warp):
+    """Move control points ``spacing`` pixels apart by up to ``pixels``, and what lies between them smoothly."""
+
+    def __init__(
+        self, *, spacing: int = 48, pixels: float = 6, prob: float = 1.0, keys: KeysCollection = (IMAGE, LABEL)
+    ) -> None:
+        super().__init__(prob=prob, keys=keys)
+        self.spacing, self.pixels = spacing, pixels
+
+    def source_of(self, points: torch.Tensor) -> torch.Tensor:
+        return points + smooth_field(points, 2, self.spacing, self.pixels * self.chosen(points))
+
+
+def smooth_field(like: torch.Tensor, channels: int, spacing: int, amplitude: torch.Tensor) -> torch.Tensor:
+    """Return (B, channels, H, W): random values about ``spacing`` pixels apart, joined by cubics."""
+    height, width = like.shape[2:]
+    nodes = uniform(like, -1, 1, channels, height // spacing + 2, width // spacing + 2) * amplitude
+    return functional.interpolate(nodes, (height, width), mode="bicubic", align_corners=True)
