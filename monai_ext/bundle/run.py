@@ -108,7 +108,7 @@ def _run_and_write(config: Config, trainer: StagedTrainer, folder: RunFolder, re
         "demo": str(config["dataset_dir"] is None).lower(),
     }
     if config["parent_run"]:
-        tags["mlflow.parentRunId"] = str(config["parent_run"]).removeprefix("runs:/")
+        tags["mlflow.parentRunId"] = str(config["parent_run"])
     tracked = TrackedRun(folder.path.name, tags, record.mlflow_run)
     with tracked.active():
         record.mlflow_run = tracked.id

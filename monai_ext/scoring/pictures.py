@@ -42,7 +42,7 @@ def plot_lines(
     from matplotlib.figure import Figure  # Slow to import, and most commands draw no plot.
 
     figure = Figure(figsize=(5.5 * len(panels), 4.5), dpi=100, layout="constrained")
-    all_axes = figure.subplots(1, len(panels), squeeze=False, sharey=True)[0]
+    all_axes = figure.subplots(1, len(panels), squeeze=False)[0]
     for axes, (title, lines) in zip(all_axes, panels.items(), strict=True):
         drawn = [axes.plot(x, y)[0] for x, y in lines.values()]
         axes.set(title=title, xlabel=x_label, ylabel=y_label)

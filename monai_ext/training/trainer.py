@@ -20,6 +20,7 @@ from monai_ext.console import say
 from monai_ext.errors import UserError
 from monai_ext.networks.weights import weights_of
 from monai_ext.training import ranks
+from monai_ext.training.allocator import keep_freed_memory
 from monai_ext.training.graph import GraphedStep
 from monai_ext.training.sampler import PatchSampler
 from monai_ext.training.stages import Stage, StageNetwork
@@ -131,6 +132,7 @@ class StagedTrainer(SupervisedTrainer):
 
     def run(self) -> None:  # type: ignore[override]
         self.prepare()
+        keep_freed_memory()
         if slow := self.sampler.slow_transforms:
             say(f"Note: {', '.join(slow)} runs on one sample at a time, which is slower than the batched transforms.")
         self._started = time.monotonic() - self.timeline.position.seconds

@@ -20,8 +20,17 @@ class _Intensity(RandomBatchTransform):
         raise NotImplementedError
 
     def apply(self, batch: Batch) -> Batch:
-        images = {key: batch[key] for key in map(str, self.keys)}
-        return {key: torch.where(self.chosen(value), self.change(value), value) for key, value in images.items()}
+        return {key: self._change_some(batch[key]) for key in map(str, self.keys)}
+
+    def _change_some(self, images: torch.Tensor) -> torch.Tensor:
+        """Work on a random part of the batch, of a fixed size just large enough to give each sample its chance."""
+        expected = min(self.prob, 1) * len(images)
+        if expected <= 0:
+            return images
+        picks = torch.rand(len(images), device=images.device).argsort()[: math.ceil(expected)]
+        picked = images[picks]
+        changed = torch.where(uniform(picked, 0, len(picked)) < expected, self.change(picked), picked)
+        return images.index_copy(0, picks, changed)
 
 
 class RandContrastd(_Intensity):

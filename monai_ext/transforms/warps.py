@@ -4,6 +4,7 @@ Each says only where an output pixel comes from, so that any chain of them costs
 """
 
 import math
+from functools import cache
 
 import torch
 from monai.config import KeysCollection
@@ -96,5 +97,12 @@ class RandElasticd(Warp):
 def smooth_field(like: torch.Tensor, channels: int, spacing: int, amplitude: torch.Tensor) -> torch.Tensor:
     """Return (B, channels, H, W): random values about ``spacing`` pixels apart, joined by cubics."""
     height, width = like.shape[2:]
-    nodes = uniform(like, -1, 1, channels, height // spacing + 2, width // spacing + 2) * amplitude
-    return functional.interpolate(nodes, (height, width), mode="bicubic", align_corners=True)
+    down, across = (_cubic_basis(size // spacing + 2, size, like.device) for size in (height, width))
+    return down.T @ (uniform(like, -1, 1, channels, len(down), len(across)) * amplitude) @ across
+
+
+@cache
+def _cubic_basis(nodes: int, size: int, device: torch.device) -> torch.Tensor:
+    """Return (nodes, size): bicubic interpolation along one axis as a matrix, which is far faster to apply."""
+    identity = torch.eye(nodes, device=device)[None, None]
+    return functional.interpolate(identity, (nodes, size), mode="bicubic", align_corners=True)[0, 0]

@@ -1,0 +1,1 @@
+"""The ``vessels`` command: argument parsing and messages. Each command imports what it needs when it runs."""

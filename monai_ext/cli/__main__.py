@@ -1,0 +1,3 @@
+from monai_ext.cli.main import main
+
+main()

@@ -1,0 +1,88 @@
+"""A study's tables and loss curves."""
+
+import csv
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from monai_ext.bundle.run_folder import RunFolder
+from monai_ext.experiments.study import Study, Trial
+from monai_ext.scoring.pictures import plot_lines
+from monai_ext.storage import Row, columns_of, display, markdown_table, write_csv, write_text
+
+_GROUPS = ("trained_on", "tested_on", "arm", "output")
+_SHOWN = ("f1", "sensitivity", "specificity", "roc_auc", "thin_f1", "threshold")
+_COSTS = ("seconds", "seconds_per_photograph", "peak_memory_gb")
+_OVERLAP = ("overlap_dice", "uncertain_in_hard_mask", "hard_mask_uncertain", "hard_mask_share")
+
+
+def write_summary(output: Path, study: Study, trials: Sequence[Trial], results: dict[str, list[Row]]) -> str:
+    """Write every trial's scores, their means and standard deviations, and the loss curves. Return the Markdown."""
+    rows = [
+        {
+            "trial": trial.name,
+            "trained_on": trial.trained_on,
+            "arm": trial.arm,
+            "fold": trial.fold,
+            "seed": trial.seed,
+            **row,
+        }
+        for trial in trials
+        for row in results[trial.name]
+    ]
+    summary = summarise(rows)
+    hardware = ", ".join(dict.fromkeys(row["hardware"] for row in rows if "hardware" in row))
+    text = (
+        f"# {study.path.stem}\n\n{study.description}\n\n{study.steps:,} steps a run on {hardware}. "
+        f"Mean ± standard deviation over runs.\n\n{markdown_table([_readable(row) for row in summary])}"
+    )
+    write_csv(output / "trials.csv", rows)
+    write_csv(output / "results.csv", summary)
+    write_text(output / "results.md", text)
+    _plot_losses(output, study, trials)
+    return text
+
+
+def summarise(rows: Sequence[Row]) -> list[dict[str, Any]]:
+    groups = defaultdict(list)
+    for row in rows:
+        groups[tuple(row[key] for key in _GROUPS)].append(row)
+    summary = []
+    for key, members in sorted(groups.items(), key=lambda group: group[0][:2]):
+        line: dict[str, Any] = {**dict(zip(_GROUPS, key, strict=True)), "runs": len(members)}
+        for name in columns_of(members):
+            values = [row.get(name) for row in members]
+            if all(isinstance(value, float) for value in values) and not name.endswith(("_low", "_high")):
+                numbers = np.array(values, float)
+                line[f"{name}_mean"] = float(numbers.mean())
+                line[f"{name}_sd"] = float(numbers.std(ddof=1)) if len(values) > 1 else None
+        summary.append(line)
+    return summary
+
+
+def _readable(line: Row) -> dict[str, Any]:
+    cells = {key: line[key] for key in (*_GROUPS, "runs")}
+    for name in (*_SHOWN, *_OVERLAP, *_COSTS):
+        if f"{name}_mean" in line:
+            cells[name] = " ± ".join(filter(None, (display(line[f"{name}_{part}"]) for part in ("mean", "sd"))))
+    return cells
+
+
+def _plot_losses(output: Path, study: Study, trials: Sequence[Trial]) -> None:
+    """Draw one line for each arm and source: the mean over its seeds and folds."""
+    panels: dict[str, dict[str, tuple[np.ndarray, np.ndarray]]] = {}
+    # The first steps' high losses would flatten the rest.
+    steps = np.linspace(0.05 * study.steps, study.steps, 80)
+    for title, column in (("Training loss of each stage", "train_loss"), ("Validation cross-entropy", "val_loss")):
+        lines = defaultdict(list)
+        for trial in trials:
+            with RunFolder(output / "runs" / trial.name).history.open(newline="") as file:
+                points = [(float(row["step"]), float(row[column])) for row in csv.DictReader(file) if row.get(column)]
+            if points:
+                name = trial.arm if len(study.train_on) == 1 else f"{trial.arm}, {trial.trained_on}"
+                lines[name].append(np.interp(steps, *np.transpose(points), left=np.nan))
+        panels[title] = {name: (steps, np.mean(curves, axis=0)) for name, curves in lines.items()}
+    plot_lines(output / "losses.png", "Step", "Loss", panels)

@@ -1,0 +1,56 @@
+import re
+from contextlib import chdir, contextmanager
+
+import pytest
+import torch
+from helpers import train
+from hypothesis import settings
+
+from monai_ext.datasets.demo import write_synthetic_set
+from monai_ext.errors import user_error_in
+
+settings.register_profile("quick", max_examples=40, derandomize=True, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def tracking_uri(tmp_path_factory):
+    """One store for the whole session, since creating one takes seconds. One thread, since tests run side by side."""
+    torch.set_num_threads(1)
+    uri = f"sqlite:///{tmp_path_factory.mktemp('mlflow') / 'mlflow.db'}"
+    with pytest.MonkeyPatch.context() as patch, chdir(tmp_path_factory.mktemp("cwd")):
+        patch.setenv("MLFLOW_TRACKING_URI", uri)
+        patch.setenv("OMP_NUM_THREADS", "1")
+        yield uri
+
+
+@pytest.fixture(autouse=True)
+def in_scratch_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    torch.manual_seed(0)
+
+
+@pytest.fixture(scope="session")
+def data(tmp_path_factory):
+    return write_synthetic_set(tmp_path_factory.mktemp("data") / "eyes", train=6, test=3, size=160)
+
+
+@pytest.fixture(scope="session")
+def trained(data, tmp_path_factory, tracking_uri):
+    """A small DBFU-Net that has learnt something. Tests must not change it."""
+    return train(data, tmp_path_factory.mktemp("trained") / "run", steps=250, learning_rate=0.02)
+
+
+@pytest.fixture
+def refuses():
+    """Like ``pytest.raises`` for a ``UserError``, however deep MONAI has wrapped it."""
+
+    @contextmanager
+    def check(pattern):
+        with pytest.raises(Exception) as raised:
+            yield
+        if (error := user_error_in(raised.value)) is None:
+            raise raised.value
+        assert re.search(pattern, str(error)), str(error)
+
+    return check

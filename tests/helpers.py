@@ -1,0 +1,77 @@
+"""Running the real configs, made small."""
+
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import monai.bundle
+import torch
+
+from monai_ext.bundle.config import Config
+
+ROOT = Path(__file__).parents[1]
+BUNDLES = ROOT / "bundles"
+BUNDLE_NAMES = sorted(path.name for path in BUNDLES.iterdir())
+SMALL = {"diameter": 128, "patch_size": 64, "batch_size": 4, "widths": [8, 8, 8], "device": "cpu"}
+
+
+def config_files(bundle, *overlays):
+    configs = (BUNDLES / bundle if isinstance(bundle, str) else bundle) / "configs"
+    return [str(configs / name) for name in ("train.json", *overlays)]
+
+
+def train(data, output, bundle="dbfu_net", overlays=(), **settings):
+    settings = {**SMALL, **({} if "max_minutes" in settings else {"steps": 10}), **settings}
+    files = config_files(bundle, *overlays)
+    monai.bundle.run("training", config_file=files, dataset_dir=data, output_dir=output, **settings)
+    return output
+
+
+def run(command, bundle, data, output, **settings):
+    file = bundle / "configs" / {"evaluating": "evaluate.json", "inference": "inference.json"}[command]
+    monai.bundle.run(command, config_file=str(file), dataset_dir=data, output_dir=output, device="cpu", **settings)
+    return output
+
+
+def small_config(data, bundle="dbfu_net", overlays=(), **settings):
+    files = config_files(bundle, *overlays)
+    config = Config(monai.bundle.ConfigParser.load_config_files(files), Path(files[0]).parent)
+    config.set(**{**SMALL, "dataset_dir": data, "steps": 20, **settings})
+    return config
+
+
+def training_arguments(data, output, overlays=(), **settings):
+    settings = {**SMALL, "dataset_dir": data, "output_dir": output, **settings}
+    options = [f"--{key}={value}" for key, value in settings.items() if value is not None]
+    return [
+        "-m",
+        "monai.bundle",
+        "run",
+        "training",
+        "--config_file",
+        str(config_files("dbfu_net", *overlays)),
+        *options,
+    ]
+
+
+def python(*arguments, **options):
+    return subprocess.run(
+        [sys.executable, *map(str, arguments)], capture_output=True, text=True, timeout=300, **options
+    )
+
+
+def last_line(process):
+    return process.stderr.strip().splitlines()[-1]
+
+
+def metadata(bundle):
+    return json.loads((bundle / "configs" / "metadata.json").read_text())
+
+
+def weights(bundle):
+    return torch.load(bundle / "models" / "model.pt", weights_only=True)
+
+
+def same_weights(first, second):
+    return first.keys() == second.keys() and all(torch.equal(first[name], second[name]) for name in first)
