@@ -36,6 +36,7 @@ class Timer:
         evaluator.add_event_handler(
             Events.COMPLETED, lambda: self.validations.append(self.validations.pop() + self._now())
         )
+        evaluator.add_event_handler(Events.COMPLETED, self._extend)
         self._entered: float | None = None
         if not self.on_gpu:
             next(network.children()).register_forward_pre_hook(self._enter_network)
@@ -56,8 +57,11 @@ class Timer:
     def _start(self) -> None:
         self._started = getattr(self, "_started", None) or self._now()
 
-    def _finish(self) -> None:
+    def _extend(self) -> None:
         self._finished = self._now()
+
+    def _finish(self) -> None:
+        self._extend()
         processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
         # Proportional sizes, so that what loader workers share is counted once.
         sizes = (process.memory_full_info() for process in processes)

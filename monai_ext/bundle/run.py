@@ -90,7 +90,8 @@ def _record(config: Config, trainer: StagedTrainer, folder: RunFolder) -> Record
     """Describe this run, or return the folder's record of it if nothing has changed."""
     split: Split = config["split"]
     controls = {
-        "max_minutes" if trainer.timeline.timed else "steps": _length(trainer).split()[0],
+        "steps": None if trainer.timeline.timed else int(trainer.timeline.total),
+        "max_minutes": config["max_minutes"],
         "init_from": config["init_from"] and file_digest(config["init_from"] / WEIGHTS),
         "ranks": ranks.world_size(),
     }

@@ -62,7 +62,7 @@ def _candidates(layout: Layout, names: dict[Path, str]) -> dict[str, _Files]:
 
 
 def _is_recognised(layout: Layout, files: _Files) -> bool:
-    if layout.size is not None and len(files["image"]) != layout.size:
+    if layout.numbers and files["image"].keys() != {f"/{number}" for number in layout.numbers}:
         return False
     return bool(files["image"] and files["label"])
 

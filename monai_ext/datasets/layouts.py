@@ -14,7 +14,7 @@ class Layout:
 
     Attributes:
         test: The numbers of the test photographs.
-        size: If given, the layout is recognised only with exactly so many photographs.
+        numbers: If given, the layout is recognised only with exactly these photographs.
         unlabelled_test: Whether the test photographs may come without any label.
     """
 
@@ -24,7 +24,7 @@ class Layout:
     second_label: str | None = None
     fov: str | None = None
     test: Container[int] | None = None
-    size: int | None = None
+    numbers: range | None = None
     unlabelled_test: bool = False
     credit: str = ""
     terms: str = ""
@@ -37,7 +37,6 @@ _CHASE = r"(?P<id>Image_(?P<subject>(?P<number>\d\d))[LR])"
 _HRF = r"(?P<id>(?P<number>\d\d)_(?:h|g|dr))"
 _IOSTAR = r"(?P<id>STAR[ _](?P<number>\d\d)_O[DS][CN])"
 _ARIA = r"(?P<id>(?:\(\d+\))?aria_[acd]_ ?(?P<number>\d+)[\d_ ]*?)"
-_ARIA_COPY = r"(?P<id>(?P<number>5\d\d|6[0-3]\d|64[01]))"
 _FIVES_PART, _FIVES = r"(?P<split>train|test)", r"(?P<id>\d+_[ADGN])"
 _OWN_PART, _OWN = r"(?:(?P<split>train|training|val|valid|validation|test|testing)/)?", r"(?P<id>.+)"
 _EVERY_FOURTH = range(0, 10_000, 4)
@@ -111,10 +110,10 @@ PUBLIC_LAYOUTS = (
     # A copy that circulates with its photographs renumbered from 500 to 641.
     Layout(
         "ARIA",
-        image=rf"images/{_ARIA_COPY}",
-        label=rf"labels/{_ARIA_COPY}",
+        image=rf"images/{_NUMBER}",
+        label=rf"labels/{_NUMBER}",
         test=range(503, 642, 4),
-        size=142,
+        numbers=range(500, 642),
         credit="Farnell et al. 2008",
         terms="no licence stated",
     ),

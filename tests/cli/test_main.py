@@ -1,0 +1,66 @@
+import csv
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from helpers import last_line, python
+
+from monai_ext.fundus.files import read_mask, write_png
+from monai_ext.storage import write_csv
+
+
+def vessels(*arguments):
+    return python("-m", "monai_ext.cli", *arguments)
+
+
+def scores(folder):
+    return next(csv.DictReader(Path(folder, "metrics.csv").open()))
+
+
+def test_check_prints_the_total_and_the_split(data):
+    process = vessels("check", data)
+    assert process.returncode == 0
+    assert process.stdout.splitlines()[:2] == ["9 photographs", "  eyes: 5 train, 1 validation, 3 test"]
+
+
+def test_a_suspicion_exits_0_and_a_fault_exits_1(data):
+    shutil.copytree(data / "test", "eyes/test")
+    process = vessels("check", "eyes")
+    assert (process.returncode, "test-only" in process.stdout) == (0, True)
+    Path("eyes/test/labels/eye_06.png").unlink()
+    process = vessels("check", "eyes")
+    assert (process.returncode, "eye_06.png has no label" in last_line(process)) == (1, True)
+
+
+def test_score_takes_masks_and_probability_maps(data):
+    for path in (data / "test/labels").iterdir():
+        write_png(Path("masks/any", path.name), read_mask(path).astype(np.uint8))
+        write_png(Path("maps", path.name), np.where(read_mask(path), 100, np.arange(160) % 50).astype(np.uint8))
+    assert "1.0000 (1.000 to 1.000)" in vessels("score", "masks", "--dataset", data, "--output", "a").stdout
+    assert "roc_auc" not in scores("a")
+    vessels("score", "maps", "--dataset", data, "--output", "b")
+    assert (float(scores("b")["f1"]), float(scores("b")["roc_auc"])) == pytest.approx((0, 1))
+    vessels("score", "maps", "--dataset", data, "--output", "c", "--threshold", 0.3)
+    assert float(scores("c")["f1"]) == 1
+
+
+def test_score_names_missing_and_misshapen_masks(data):
+    write_png(Path("masks/eye_06.png"), np.zeros((10, 20), bool))
+    process = vessels("score", "masks", "--dataset", data)
+    assert process.returncode == 1
+    assert "eye_06.png is 20×10" in last_line(process)
+    assert "no mask named eye_08" in last_line(process)
+
+
+def test_the_light_commands_import_no_torch(data):
+    imported = python(
+        "-X", "importtime", "-m", "monai_ext.cli", "score", data / "test/labels", "--dataset", data
+    ).stderr
+    assert "monai_ext.scoring" in imported
+    assert not {line.split("|")[-1].strip() for line in imported.splitlines()} & {"torch", "monai", "mlflow"}
+
+
+def test_a_name_stays_text_in_a_spreadsheet():
+    write_csv(Path("t.csv"), [{"image": "=1+1", "mcc": -0.5, "f1": float("nan")}])
+    assert Path("t.csv").read_text().splitlines()[1] == "'=1+1,-0.5,"

@@ -1,0 +1,118 @@
+import csv
+import hashlib
+import json
+from pathlib import Path
+
+import mlflow
+import pytest
+from helpers import BUNDLES, ROOT, SMALL, metadata
+
+from monai_ext.datasets.case import Case
+from monai_ext.experiments.runner import run_study
+from monai_ext.experiments.study import Study
+from monai_ext.experiments.summary import summarise
+from monai_ext.storage import read_json
+
+
+def cohort(name, size, tested, eyes=1):
+    return [
+        Case(
+            Path(f"{name}{i}.png"),
+            f"{name}{i}",
+            Path("label.png"),
+            set=name,
+            split="test" if i >= size - tested else "train",
+            subject=f"{name}{i // eyes}",
+            fingerprint=hashlib.sha256(f"{name}{i}".encode()).hexdigest(),
+        )
+        for i in range(size)
+    ]
+
+
+CASES = cohort("DRIVE", 40, 20) + cohort("STARE", 20, 10) + cohort("CHASE_DB1", 28, 20, eyes=2)
+
+
+def study(**fields):
+    content = {"bundle": str(BUNDLES / "dbfu_net"), "steps": 6, "train_on": ["eyes"], "settings": SMALL, **fields}
+    Path("study.json").write_text(json.dumps(content))
+    return Study.read(Path("study.json"))
+
+
+@pytest.mark.parametrize(
+    ("name", "runs"),
+    [
+        ("cross_validation", 9),
+        ("cross_training", 6),
+        ("regularisers", 16),
+        ("losses", 8),
+        ("facb", 6),
+        ("hard_mask", 1),
+    ],
+)
+def test_a_shipped_study_gives_equal_steps_and_never_trains_on_what_it_tests(name, runs):
+    trials = Study.read(ROOT / "studies" / f"{name}.json").trials(CASES)
+    assert len(trials) == runs
+    assert len({trial.settings["steps"] for trial in trials}) == 1
+    for trial in trials:
+        assert trial.test
+        assert not {case.subject for case in trial.train if case.split != "test"} & {
+            case.subject for case in trial.test
+        }
+
+
+def test_cross_validation_tests_every_photograph_once():
+    trials = Study.read(ROOT / "studies/cross_validation.json").trials(CASES)
+    assert sorted(case.name for trial in trials for case in trial.test) == sorted(case.name for case in CASES[40:])
+
+
+@pytest.mark.parametrize(
+    ("fields", "message"),
+    [
+        ({"seed": [1]}, "unknown key 'seed'; expected seeds"),
+        ({"steps": "100"}, "'steps' must be a whole number"),
+        ({"train_on": ["HRF"]}, "needs the set 'HRF'"),
+        ({"arms": {"a": {"settings": {"steps": 9}}}}, "'steps' is the study's to set"),
+        ({"arms": {"a": {"overlays": ["none.json"]}}}, "none.json does not exist"),
+        ({"arms": {"a b": {}, "A-B": {}}}, "share the folder"),
+        ({"folds": {"STARE": 5}}, "not in train_on"),
+    ],
+)
+def test_a_bad_study_is_refused(refuses, fields, message):
+    with refuses(message):
+        study(**{"train_on": ["DRIVE"], **fields}).trials(CASES)
+
+
+def test_the_summary_is_the_mean_and_sample_deviation_of_each_arm():
+    rows = [
+        {"trained_on": "A", "tested_on": "A", "output": "final", "arm": arm, "f1": f1}
+        for arm, f1 in zip("aab", (0.7, 0.9, 0.5), strict=True)
+    ]
+    first, second = summarise(rows)
+    assert (first["runs"], first["f1_mean"], first["f1_sd"]) == pytest.approx((2, 0.8, 0.02**0.5))
+    assert (second["f1_mean"], second["f1_sd"]) == (0.5, None)
+
+
+def test_a_study_nests_its_runs_skips_them_when_restarted_and_refuses_a_change(data, tmp_path, capsys, refuses):
+    output = tmp_path / "out"
+    arms = {"two": {}, "one": {"overlays": ["single_branch.json"]}}
+    plan = study(arms=arms, score_each_output=True, hard_mask_overlap=True)
+    table = run_study(plan, data, output, jobs=2)
+    results = list(csv.DictReader((output / "results.csv").open()))
+    assert [(row["arm"], row["output"]) for row in results] == [
+        ("two", "final"),
+        ("two", "first"),
+        ("two", "second"),
+        ("one", "final"),
+    ]
+    assert 0 < float(results[0]["hard_mask_share_mean"]) < 0.5
+    assert (output / "losses.png").exists()
+
+    client, parent = mlflow.MlflowClient(), read_json(output / "study.json")["mlflow_run"]
+    children = [client.get_run(metadata(run)["training"]["mlflow_run"]) for run in (output / "runs").iterdir()]
+    assert [child.data.tags["mlflow.parentRunId"] for child in children] == [parent] * 2
+
+    assert run_study(plan, data, output) == table
+    assert "2 already finished" in capsys.readouterr().out
+    assert read_json(output / "study.json")["mlflow_run"] == parent
+    with refuses("steps was 6 and is now 7"):
+        run_study(study(arms={"two": {}}, steps=7), data, output)
