@@ -14,7 +14,7 @@ from monai_ext.networks.weights import save_tensors
 from monai_ext.storage import read_json, write_json, write_text
 
 # What inference must share with training: its id there, and its id in training.
-_SHARED = {"preprocessing": "preprocessing", "network_def": "network_def", "inferer": "validate#inferer"}
+_SHARED = {"preprocessing": "validate#preprocessing", "network_def": "network_def", "inferer": "validate#inferer"}
 
 
 def method_settings(config: Config) -> Settings:
