@@ -154,11 +154,12 @@ def _refuse_unknown(settings: Settings, own: Settings) -> None:
 
     check(settings, own, "")
     for section in ("train", "validate"):
-        check(settings.get(section, {}), own.get(section, settings.get(section, {})), f"{section}::")
+        if section in own and section in settings:
+            check(settings[section], own[section], f"{section}::")
     for key, default in own.items():
-        if isinstance(default, bool) and not str(value := settings.get(key, default)).startswith(("$", "@")):  # noqa: SIM102
-            if value not in (True, False):
-                raise UserError(f"{key} must be True or False, not {value!r}")
+        value = settings.get(key, default)
+        if isinstance(default, bool) and value not in (True, False) and not str(value).startswith(("$", "@")):
+            raise UserError(f"{key} must be True or False, not {value!r}")
 
 
 def _usable_device(name: object) -> torch.device:

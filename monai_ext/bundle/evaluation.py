@@ -11,6 +11,7 @@ from monai_ext.datasets.case import Case
 from monai_ext.errors import UserError, count
 from monai_ext.fundus.files import write_png
 from monai_ext.fundus.fingerprint import Fingerprints
+from monai_ext.result_folder import claim_result_folder
 from monai_ext.scoring.pictures import error_picture
 from monai_ext.scoring.report import ImageScore, Reference, write_report
 from monai_ext.transforms.keys import MASK, PHOTOGRAPH_FOV, PHOTOGRAPH_LABEL, PRED, Sample
@@ -30,7 +31,8 @@ def unseen(model: TrainedModel, cases: Sequence[Case]) -> list[Case]:
 
 def evaluate(model: TrainedModel, cases: Sequence[Case], output_dir: Path) -> list[dict[str, Any]]:
     """Write masks, error pictures, curves and tables. Return the pooled scores."""
-    scores = []
+    cases, scores = unseen(model, cases), []
+    claim_result_folder(output_dir)
 
     def score(case: Case, sample: Sample) -> None:
         reference = Reference(to_pixels(sample[PHOTOGRAPH_LABEL]), to_pixels(sample[PHOTOGRAPH_FOV]))
@@ -40,5 +42,5 @@ def evaluate(model: TrainedModel, cases: Sequence[Case], output_dir: Path) -> li
         write_png(output_dir / "errors" / f"{case.name}_errors.png", errors)
         scores.append(ImageScore.of(case, reference, found, to_pixels(sample[PRED])))
 
-    model.predict(unseen(model, cases), score)
+    model.predict(cases, score)
     return write_report(output_dir, scores, threshold=model.threshold)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from ignite.engine import Events
 from monai.data import Dataset, list_data_collate
@@ -11,6 +12,7 @@ from monai_ext.console import say
 from monai_ext.errors import DataError, count, user_error_in
 from monai_ext.fundus.files import read_photograph, write_png
 from monai_ext.parallel import thread_map
+from monai_ext.result_folder import claim_result_folder
 from monai_ext.scoring.pictures import overlay
 from monai_ext.storage import write_csv
 from monai_ext.transforms.keys import IMAGE, IMAGE_PATH, MASK, Sample
@@ -48,6 +50,7 @@ class ResultWriter:
         self.folder, self.overlays = Path(output_dir), overlays
 
     def attach(self, evaluator: SupervisedEvaluator) -> None:
+        evaluator.add_event_handler(Events.STARTED, lambda: claim_result_folder(self.folder))
         evaluator.add_event_handler(Events.ITERATION_COMPLETED, self._write_masks)
         evaluator.add_event_handler(Events.COMPLETED, self._write_table)
 
@@ -60,7 +63,10 @@ class ResultWriter:
                 write_png(self.folder / "overlays" / f"{sample['name']}.png", painted)
 
     def _write_table(self, evaluator: SupervisedEvaluator) -> None:
-        failures = getattr(evaluator.data_loader, "failures", {})
+        loader: Any = evaluator.data_loader
+        failures = getattr(loader, "failures", {})
+        for name in failures:
+            (self.folder / mask_path(name)).unlink(missing_ok=True)
         rows = [
             {
                 "image": sample[IMAGE],
@@ -68,7 +74,7 @@ class ResultWriter:
                 "reason": failures.get(sample["name"], ""),
                 "mask": "" if sample["name"] in failures else mask_path(sample["name"]).as_posix(),
             }
-            for sample in evaluator.data_loader.dataset.data  # type: ignore[attr-defined]
+            for sample in loader.dataset.data
         ]
         write_csv(self.folder / "results.csv", rows)
         say(f"Wrote {count(len(rows) - len(failures), 'mask')} to {self.folder / 'masks'}")

@@ -56,7 +56,7 @@ def synthetic_eye(seed: int, size: int = 512) -> tuple[np.ndarray, np.ndarray]:
 
     cover, darkness = _vessel_trees(rng, size, disc)
     colour = np.array([rng.uniform(190, 240), rng.uniform(85, 135), rng.uniform(30, 70)], np.float32)
-    absorbed = cv2.GaussianBlur(darkness, (0, 0), rng.uniform(0.5, 0.9))[..., None] * np.float32([0.45, 1, 0.6])
+    absorbed = cv2.GaussianBlur(darkness, (0, 0), rng.uniform(0.5, 0.9))[..., None] * np.array([0.45, 1, 0.6])
     pixels = colour * light[..., None] * (1 - absorbed) + rng.normal(0, rng.uniform(0.5, 2), (size, size, 3))
     inside = np.hypot(columns - 0.5, rows - 0.5) < 0.47
     return (np.clip(pixels, 0, 255) * inside[..., None]).astype(np.uint8), (cover > 0.4) & inside

@@ -9,6 +9,7 @@ from monai_ext.datasets.folders import read_folder
 from monai_ext.datasets.lists import read_csv, read_decathlon
 from monai_ext.errors import UserError
 from monai_ext.fundus.files import is_picture, pictures_under
+from monai_ext.result_folder import is_result
 
 Sources = str | Path | Sequence[str | Path]
 
@@ -51,8 +52,10 @@ def find_photographs(sources: Sources, output_dir: Path) -> list[Case]:
     cases = []
     for path in paths_of(sources):
         if path.is_dir():
-            pictures = [picture for picture in pictures_under(path) if not _is_result(picture, output_dir)]
+            pictures = [picture for picture in pictures_under(path) if not is_result(picture, output_dir)]
             cases += [Case(picture, name_under(path, picture)) for picture in pictures]
+        elif is_result(path, output_dir):
+            raise UserError(f"{path} lies among the results in {output_dir}: choose another output folder")
         elif is_picture(path):
             cases.append(Case(path, name_under(path.parent, path)))
         else:
@@ -60,10 +63,6 @@ def find_photographs(sources: Sources, output_dir: Path) -> list[Case]:
     if not cases:
         raise UserError(f"no photographs in {', '.join(map(str, paths_of(sources)))}")
     return _named_apart(cases)
-
-
-def _is_result(picture: Path, output_dir: Path) -> bool:
-    return any(picture.resolve().is_relative_to(output_dir.resolve() / kind) for kind in ("masks", "overlays"))
 
 
 def _named_apart(cases: list[Case]) -> list[Case]:

@@ -29,7 +29,7 @@ def run_study(study: Study, data: Sources, output: Path, *, jobs: int = 1, devic
     state_file = output / "study.json"
     if not state_file.exists() and output.exists() and (output.is_file() or any(output.iterdir())):
         raise UserError(f"{output} already exists and is not a study's folder: choose another")
-    state = read_json(state_file) if state_file.exists() else {"format_version": STUDY_VERSION}
+    state: dict[str, Any] = read_json(state_file) if state_file.exists() else {"format_version": STUDY_VERSION}
     if state.get("format_version") != STUDY_VERSION:
         raise UserError(f"{state_file} is not a study's record of format {STUDY_VERSION}")
 

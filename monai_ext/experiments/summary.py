@@ -80,9 +80,9 @@ def _plot_losses(output: Path, study: Study, trials: Sequence[Trial]) -> None:
         lines = defaultdict(list)
         for trial in trials:
             with RunFolder(output / "runs" / trial.name).history.open(newline="") as file:
-                points = [(float(row["step"]), float(row[column])) for row in csv.DictReader(file) if row.get(column)]
+                points = {float(row["step"]): float(row[column]) for row in csv.DictReader(file) if row.get(column)}
             if points:
                 name = trial.arm if len(study.train_on) == 1 else f"{trial.arm}, {trial.trained_on}"
-                lines[name].append(np.interp(steps, *np.transpose(points), left=np.nan))
+                lines[name].append(np.interp(steps, list(points), list(points.values()), left=np.nan))
         panels[title] = {name: (steps, np.mean(curves, axis=0)) for name, curves in lines.items()}
     plot_lines(output / "losses.png", "Step", "Loss", panels)

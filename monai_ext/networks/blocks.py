@@ -66,7 +66,9 @@ class UpBlock(nn.Module):
         self.refine = ResidualBlock(narrow, regulariser)
 
     def forward(self, features: torch.Tensor, skip: torch.Tensor) -> torch.Tensor:
-        return self.refine(skip + functional.interpolate(self.narrow(features), scale_factor=2.0, mode="nearest"))
+        enlarged = functional.interpolate(self.narrow(features), scale_factor=2.0, mode="nearest")
+        # Autocast interpolates in float32, which would spread through the residual sums.
+        return self.refine(skip + enlarged.to(skip.dtype))
 
 
 class Head(nn.Module):

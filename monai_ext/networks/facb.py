@@ -32,7 +32,7 @@ class RegionExtractor(nn.Module):
             region = features[:, :, top : height - top, left : width - left]
             before = (self.grid - grid) // 2
             margins = [before, self.grid - grid - before] * 2
-            padded.append(functional.pad(functional.adaptive_avg_pool2d(region, [grid, grid]), margins))
+            padded.append(functional.pad(functional.adaptive_avg_pool2d(region, (grid, grid)), margins))
         return torch.stack(padded).sum(dim=0)
 
 

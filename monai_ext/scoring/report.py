@@ -10,6 +10,7 @@ import numpy as np
 from monai_ext.datasets.case import Case
 from monai_ext.fundus.field_of_view import find_field_of_view
 from monai_ext.fundus.files import read_mask, read_photograph
+from monai_ext.result_folder import claim_result_folder
 from monai_ext.scoring.metrics import Tally
 from monai_ext.scoring.pictures import plot_curves
 from monai_ext.storage import write_csv
@@ -80,6 +81,7 @@ def bootstrap_intervals(tallies: Sequence[Tally]) -> dict[str, float]:
 
 def write_report(folder: Path, scores: Sequence[ImageScore], **constants: Any) -> list[dict[str, Any]]:
     """Write ``metrics.csv``, ``per_image.csv`` and, if there are probabilities, the curves. Return the first's rows."""
+    claim_result_folder(folder)
     summary = [row | constants if row["rater"] == MODEL else row for row in summary_rows(scores)]
     write_csv(folder / "metrics.csv", summary)
     write_csv(folder / "per_image.csv", [_image_row(score) for score in scores])
@@ -88,6 +90,9 @@ def write_report(folder: Path, scores: Sequence[ImageScore], **constants: Any) -
     }
     if all(histogram.any() for histogram in histograms.values()):
         plot_curves(folder, histograms)
+    else:
+        for name in ("roc.png", "pr.png"):
+            (folder / name).unlink(missing_ok=True)
     return summary
 
 

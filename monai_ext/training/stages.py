@@ -104,7 +104,7 @@ class StageNetwork(nn.Module):
         super().__init__()
         self.network: Any = network
         self.outputs = stage.outputs
-        self.bfloat16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+        self.use_bfloat16 = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
         learning = set(nn.ModuleList(stage.modules(network)).modules())
         self.frozen = [module for module in network.modules() if learning.isdisjoint(module.modules())]
         network.zero_grad()
@@ -119,5 +119,5 @@ class StageNetwork(nn.Module):
         return self
 
     def forward(self, image: torch.Tensor) -> torch.Tensor | dict[str, torch.Tensor]:
-        with torch.autocast(image.device.type, torch.bfloat16, enabled=self.bfloat16, cache_enabled=False):
+        with torch.autocast(image.device.type, torch.bfloat16, enabled=self.use_bfloat16, cache_enabled=False):
             return self.network.forward_outputs(image, self.outputs) if self.outputs else self.network(image)

@@ -126,9 +126,8 @@ class StagedTrainer(SupervisedTrainer):
         """Preprocess the photographs and put them on the device, which would else happen in the first step."""
         self.sampler.begin_step(self.timeline.position.step, 0)
         if ranks.rank() == 0:
-            self._validation_pixels = sum(
-                math.prod(shape[1:]) for shape in self.evaluator.data_loader.dataset.image_shapes
-            )  # type: ignore[attr-defined]
+            loader: Any = self.evaluator.data_loader
+            self._validation_pixels = sum(math.prod(shape[1:]) for shape in loader.dataset.image_shapes)
 
     def run(self) -> None:  # type: ignore[override]
         self.prepare()

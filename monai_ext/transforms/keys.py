@@ -2,7 +2,7 @@
 
 from typing import Any
 
-Sample = dict[str, Any]
+Sample = dict[Any, Any]
 
 IMAGE, LABEL, PRED = "image", "label", "pred"
 FOV = "fov"

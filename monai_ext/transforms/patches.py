@@ -25,7 +25,7 @@ class RandPatchd(MapTransform, RandomizableTrait):
 
     def centres(self, sample: Sample, number: int) -> torch.Tensor:
         """Return (number, 2): the x and y of possible centres, spread evenly over the field of view."""
-        height, width = sample[self.keys[0]].shape[1:]  # type: ignore[index]
+        height, width = sample[self.keys[0]].shape[1:]
         if self.size is None:
             return torch.tensor([(width - 1) / 2, (height - 1) / 2]).expand(number, 2)
         inside = convert_to_tensor(sample[FOV])[0].cpu() > 0.5 if FOV in sample else torch.ones(height, width)

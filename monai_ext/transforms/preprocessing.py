@@ -80,7 +80,7 @@ class WorkingFramed(MapTransform):
         sample = {**data, FRAME: torch.tensor(frame), PHOTOGRAPH_FOV: to_tensor(inside)}
         if LABEL in data:
             sample[PHOTOGRAPH_LABEL] = data[LABEL] > 0.5
-        for key in map(str, self.key_iterator(data)):
+        for key in self.key_iterator(data):
             pixels = to_pixels(data[key])
             framed = frame.enter(pixels > 0.5 if key in (LABEL, FOV) else pixels)
             sample[key] = to_tensor(framed > 0.5 if key == FOV else framed, data[key])
@@ -95,7 +95,7 @@ class _PixelTransform(MapTransform):
         raise NotImplementedError
 
     def __call__(self, data: Sample) -> Sample:
-        keys = map(str, self.key_iterator(data))
+        keys = self.key_iterator(data)
         return {**data, **{key: to_tensor(self.change(to_pixels(data[key]), data), data[key]) for key in keys}}
 
 

@@ -143,6 +143,17 @@ def test_nothing_is_overwritten(trained, data, tmp_path, refuses):
     assert contents(trained) == before
 
 
+@pytest.mark.parametrize("command", ["inference", "evaluating"])
+def test_results_replace_results_but_not_someones_labels(command, trained, data, tmp_path, refuses):
+    source = data if command == "evaluating" else data / "test/images"
+    for _ in range(2):
+        run(command, trained, source, tmp_path / "out")
+    labels = shutil.copytree(data / "test/labels", tmp_path / "project/masks")
+    with refuses("masks already exists and is not an earlier result"):
+        run(command, trained, source, tmp_path / "project")
+    assert contents(labels) == contents(data / "test/labels")
+
+
 def test_a_broken_photograph_fails_alone(trained, data, tmp_path, refuses):
     photographs = Path(shutil.copytree(data / "test/images", "in"))
     (photographs / "=broken.jpg").write_text("no")

@@ -21,7 +21,9 @@ def test_rca_weights_each_sample_and_channel_around_one_in_training_only():
 
 
 def test_dropout_is_as_strong_as_rca():
-    rca, dropout = (regularising_layer(name, 0.5)(torch.ones(300, 300, 1, 1)).std().item() for name in ("rca", "dropout"))
+    rca, dropout = (
+        regularising_layer(name, 0.5)(torch.ones(300, 300, 1, 1)).std().item() for name in ("rca", "dropout")
+    )
     assert dropout == pytest.approx(rca, rel=0.03)
 
 
