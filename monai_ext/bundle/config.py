@@ -77,7 +77,12 @@ class Config:
         own = read_json(folder / file_name) if (folder / file_name).is_file() else RUN_CONTROLS
         _refuse_unknown(settings, {**own, workflow.run_id: None, workflow.init_id: None, workflow.final_id: None})
 
-        typed = dict(_typed_options())
+        typed: dict[str, str] = {}
+        for key, text in _typed_options():
+            if typed.setdefault(key, text) != text:
+                raise UserError(
+                    f"--{key} is given twice: give several files or folders as one list, like \"['a', 'b']\""
+                )
         # MONAI drops an override whose value is None.
         settings |= {key: None for key, text in typed.items() if text == "None" and key in settings}
         config = cls(settings, folder)

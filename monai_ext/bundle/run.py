@@ -1,5 +1,6 @@
 """One training, from a bundle's config to a new bundle."""
 
+import shlex
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -9,15 +10,15 @@ import torch
 from monai_ext.bundle.config import RUN_CONTROLS, Config, as_json, flattened
 from monai_ext.bundle.metadata import METADATA, WEIGHTS, read_metadata
 from monai_ext.bundle.provenance import hardware, trained_metadata, versions
-from monai_ext.bundle.run_folder import Record, RunFolder, data_digests, file_digest
-from monai_ext.bundle.writer import check_source, method_settings, write_bundle
+from monai_ext.bundle.run_folder import RUNS, Record, RunFolder, data_digests, file_digest
+from monai_ext.bundle.writer import check_source, inference_settings, method_settings, write_bundle
 from monai_ext.console import say
 from monai_ext.datasets.splits import Split
 from monai_ext.errors import UserError
 from monai_ext.networks.weights import load_weights
 from monai_ext.storage import read_json, write_csv
 from monai_ext.training import ranks
-from monai_ext.training.checkpoints import Checkpointer, stopping_on_signals
+from monai_ext.training.checkpoints import Checkpointer, Stopped, stopping_on_signals
 from monai_ext.training.progress import showing_progress
 from monai_ext.training.samples import batch_picture, validation_picture
 from monai_ext.training.tracking import TrackedRun
@@ -38,8 +39,7 @@ def train(config: Config) -> None:
         torch.manual_seed(config["seed"])
         trainer: StagedTrainer = config["train#trainer"]
         if config["init_from"]:
-            read_metadata(config["init_from"])
-            load_weights(trainer.model, config["init_from"] / WEIGHTS)
+            _start_from(config["init_from"], config, trainer)
 
         record = _record(config, trainer, folder)
         if record.finished:
@@ -64,10 +64,24 @@ def train(config: Config) -> None:
 
 def _claim_folder(config: Config, held: ExitStack) -> Path:
     name = read_json(config.folder / METADATA.name)["name"] if (config.folder / METADATA.name).is_file() else ""
-    check_source(config, config["output_dir"] or Path("runs").absolute())
+    check_source(config, config["output_dir"] or RUNS.absolute())
     folder = RunFolder(config["output_dir"]) if config["output_dir"] else RunFolder.by_default(name, config["resume"])
     held.enter_context(folder.claimed(config["resume"]))
     return folder.path
+
+
+def _start_from(parent: Path, config: Config, trainer: StagedTrainer) -> None:
+    read_metadata(parent)
+    load_weights(trainer.model, parent / WEIGHTS)
+    theirs, ours = (
+        flattened(settings["preprocessing"], "preprocessing")
+        for settings in (read_json(parent / "configs" / "inference.json"), inference_settings(config))
+    )
+    if key := next((key for key in theirs | ours if theirs.get(key) != ours.get(key)), None):
+        raise UserError(
+            f"the weights in {parent} do not match this preprocessing: {key} is {theirs.get(key)!r} there and "
+            f"{ours.get(key)!r} here. Train from that bundle's own configs/train.json"
+        )
 
 
 def _length(trainer: StagedTrainer) -> str:
@@ -98,7 +112,7 @@ def _record(config: Config, trainer: StagedTrainer, folder: RunFolder) -> Record
     record = Record(controls | flattened(_settings(config)), data_digests(split))
     earlier = ranks.from_first(folder.read_record() if ranks.rank() == 0 else None)
     if earlier is not None:
-        earlier.refuse_differences(record, split.train + split.validation)
+        earlier.refuse_differences(record, split.train + split.validation, folder.path)
     return earlier or record
 
 
@@ -124,11 +138,16 @@ def _run_and_write(config: Config, trainer: StagedTrainer, folder: RunFolder, re
         controls = {key: as_json(config[key]) for key in RUN_CONTROLS}
         tracked.log_json("resolved_config.json", method_settings(config) | _settings(config) | controls)
         _track(trainer, tracked)
-        with showing_progress(trainer):
-            trainer.run()
+        try:
+            with showing_progress(trainer):
+                trainer.run()
+        except Stopped as stop:
+            advice = f"to go on, run the same command with --resume True --output_dir {shlex.quote(str(folder.path))}"
+            raise Stopped(f"{stop}: {advice}") from stop.__cause__
+        finally:
+            write_csv(folder.history, trainer.history)
 
         metadata = trained_metadata(config, trainer, split, record)
-        write_csv(folder.history, trainer.history)
         write_bundle(config, folder.path, trainer.best.weights, metadata)
         steps = trainer.timeline.position.step
         best = {f"best_{name}": value for name, value in trainer.best.metrics.items()}

@@ -36,7 +36,7 @@ class Record:
     def data_fingerprint(self) -> str:
         return hashlib.sha256("".join(sorted(self.data)).encode()).hexdigest()[:16]
 
-    def refuse_differences(self, now: "Record", cases: list[Case]) -> None:
+    def refuse_differences(self, now: "Record", cases: list[Case], folder: Path) -> None:
         differences = [
             f"{key} was {self.settings.get(key)!r} and is now {now.settings.get(key)!r}"
             for key in self.settings | now.settings
@@ -51,7 +51,7 @@ class Record:
             )
         if differences:
             more = f"; and {len(differences) - 3} more" if len(differences) > 3 else ""
-            raise UserError(f"cannot resume with other data or settings: {'; '.join(differences[:3])}{more}")
+            raise UserError(f"cannot resume {folder} with other data or settings: {'; '.join(differences[:3])}{more}")
 
 
 def file_digest(path: Path) -> str:

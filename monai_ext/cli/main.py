@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from monai_ext.console import say
-from monai_ext.errors import DataError, UserError, count, describe
+from monai_ext.errors import UserError, count, describe
 
 app = typer.Typer(
     help="Retinal vessel segmentation.", no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False
@@ -20,7 +20,7 @@ _DATA_HELP = "A public set as downloaded, a folder with images/ and labels/, a C
 @app.command()
 def check(data: Annotated[list[Path], typer.Argument(help=_DATA_HELP)]) -> None:
     """Show what a data set holds, how it will be split, and what is wrong with it."""
-    from monai_ext.datasets.checks import check_data
+    from monai_ext.datasets.checks import check_data, refuse_faults
     from monai_ext.datasets.splits import split_cases
 
     findings = check_data(data)
@@ -31,8 +31,7 @@ def check(data: Annotated[list[Path], typer.Argument(help=_DATA_HELP)]) -> None:
         say(f"  {name}: {', '.join(sizes)}")
     for suspicion in findings.suspicions:
         say(f"Suspicion: {suspicion}")
-    if findings.faults:
-        raise DataError(findings.faults)
+    refuse_faults(findings)
     say("No faults.")
 
 
@@ -44,16 +43,14 @@ def score(
     threshold: Annotated[float, typer.Option(min=0, max=1, help="Where probability maps are cut.")] = 0.5,
 ) -> None:
     """Score anyone's predictions on the test split, inside the field of view, with bootstrap intervals."""
+    from monai_ext.datasets.checks import refuse_faults
     from monai_ext.datasets.sources import find_cases
     from monai_ext.datasets.splits import cases_to_score
     from monai_ext.scoring.mask_folder import score_folder
     from monai_ext.scoring.report import summary_rows, write_report
     from monai_ext.scoring.table import show_scores
 
-    findings = find_cases(dataset)
-    if findings.faults:
-        raise DataError(findings.faults)
-    scores = score_folder(masks, cases_to_score(findings.cases), threshold)
+    scores = score_folder(masks, cases_to_score(refuse_faults(find_cases(dataset)).cases), threshold)
     show_scores(write_report(output, scores) if output else summary_rows(scores))
     if output:
         say(f"The scores of {count(len(scores), 'photograph')} are in {output}")

@@ -27,7 +27,10 @@ def check_data(sources: Sources) -> Findings:
 
 def sound_data(sources: Sources) -> Findings:
     """Like ``check_data``, but raise ``DataError`` if there is any fault."""
-    findings = check_data(sources)
+    return refuse_faults(check_data(sources))
+
+
+def refuse_faults(findings: Findings) -> Findings:
     if findings.faults:
         raise DataError(findings.faults)
     return findings

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from monai_ext.datasets.case import FILE_ROLES, SPLIT_NAMES, TEST, TRAIN, Case, Findings, name_under
-from monai_ext.datasets.layouts import OWN_LAYOUT, PUBLIC_LAYOUTS, Layout
+from monai_ext.datasets.layouts import OWN_LAYOUT, PUBLIC_LAYOUTS, Layout, subject_by_name
 from monai_ext.errors import UserError
-from monai_ext.fundus.files import pictures_under
+from monai_ext.fundus.files import pictures_under, stem
+from monai_ext.result_folder import PICTURE_FOLDERS
 
 
 @dataclass(frozen=True)
@@ -29,15 +30,29 @@ def read_folder(root: Path) -> Findings:
     for layout in (*PUBLIC_LAYOUTS, OWN_LAYOUT):
         for home, files in _candidates(layout, unclaimed).items():
             if _is_recognised(layout, files):
-                findings.extend(_pair(layout, files, root, layout.name or (root / home).resolve().name))
                 for match in (match for role in files.values() for matches in role.values() for match in matches):
                     del unclaimed[match.path]
+                findings.extend(_pair(layout, files, root, layout.name or (root / home).resolve().name))
     if not findings.cases and not findings.faults:
         raise UserError(
             f"no labelled photographs in {root}: expected a public data set as downloaded, "
             "or images/ and labels/ with matching names"
         )
+    findings.faults += _without_labels(root, unclaimed)
     return findings
+
+
+def _without_labels(root: Path, unclaimed: dict[Path, str]) -> list[str]:
+    """Name the folders of photographs whose labels were never unpacked, or lie where they are not looked for."""
+    folders = {
+        matches[0].path.parent
+        for layout in (*PUBLIC_LAYOUTS, OWN_LAYOUT)
+        for files in _candidates(layout, unclaimed).values()
+        for matches in files["image"].values()
+        # Results and fields of view bear their photographs' names.
+        if {*PICTURE_FOLDERS, "fov"}.isdisjoint(matches[0].path.relative_to(root).parts)
+    }
+    return [f"the photographs in {folder} have no labels" for folder in sorted(folders)]
 
 
 def _candidates(layout: Layout, names: dict[Path, str]) -> dict[str, _Files]:
@@ -90,7 +105,7 @@ def _pair(layout: Layout, files: _Files, root: Path, set_name: str) -> Findings:
                 others.get("fov"),
                 set=set_name,
                 split=_split(layout, image.groups),
-                subject=f"{set_name} {image.groups['subject']}" if image.groups.get("subject") else None,
+                subject=subject_by_name(set_name, stem(image.path)),
             )
         )
 
@@ -103,7 +118,7 @@ def _pair(layout: Layout, files: _Files, root: Path, set_name: str) -> Findings:
 
 
 def _split(layout: Layout, groups: dict[str, str | None]) -> str | None:
-    if folder := groups.get("split"):
+    if folder := groups.get("split") or groups.get("inner_split"):
         return SPLIT_NAMES[folder.lower()]
     if layout.test is None:
         return None

@@ -1,7 +1,10 @@
 """The folder layouts that are recognised, as a table."""
 
+import re
 from collections.abc import Container
 from dataclasses import dataclass
+
+from monai_ext.datasets.case import SPLIT_NAMES
 
 
 @dataclass(frozen=True)
@@ -38,7 +41,8 @@ _HRF = r"(?P<id>(?P<number>\d\d)_(?:h|g|dr))"
 _IOSTAR = r"(?P<id>STAR[ _](?P<number>\d\d)_O[DS][CN])"
 _ARIA = r"(?P<id>(?:\(\d+\))?aria_[acd]_ ?(?P<number>\d+)[\d_ ]*?)"
 _FIVES_PART, _FIVES = r"(?P<split>train|test)", r"(?P<id>\d+_[ADGN])"
-_OWN_PART, _OWN = r"(?:(?P<split>train|training|val|valid|validation|test|testing)/)?", r"(?P<id>.+)"
+_SPLITS = "|".join(SPLIT_NAMES)
+_OWN_PART, _OWN = rf"(?:(?P<split>{_SPLITS})/)?", rf"(?P<id>(?:(?P<inner_split>{_SPLITS})/)?.+)"
 _EVERY_FOURTH = range(0, 10_000, 4)
 
 PUBLIC_LAYOUTS = (
@@ -143,6 +147,13 @@ OWN_LAYOUT = Layout(
     second_label=rf"{_OWN_PART}second_labels/{_OWN}",
     fov=rf"{_OWN_PART}fov/{_OWN}",
 )
+
+
+def subject_by_name(set_name: str, image_stem: str) -> str | None:
+    """Return whose eye a public set's photograph shows, where its name says so."""
+    layout = public_layout(set_name)
+    match = layout and re.fullmatch(layout.image, image_stem, re.IGNORECASE)
+    return f"{set_name} {match['subject']}".lower() if match and "subject" in match.groupdict() else None
 
 
 def public_layout(set_name: str) -> Layout | None:

@@ -4,11 +4,14 @@ import csv
 import io
 import os
 import re
+import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from monai_ext.datasets.case import FILE_ROLES, SPLIT_NAMES, Case, Findings, name_under
+from monai_ext.datasets.layouts import subject_by_name
 from monai_ext.errors import UserError
+from monai_ext.fundus.files import stem
 from monai_ext.storage import read_json, write_text
 
 COLUMNS = ("set", "split", *FILE_ROLES, "subject")
@@ -41,11 +44,16 @@ def _column_names(cells: list[str]) -> list[str]:
 def _table_rows(path: Path, header: list[str], lines: list[tuple[int, list[str]]]) -> list[_Row]:
     if repeated := [column for column in COLUMNS if header.count(column) > 1]:
         raise UserError(f"{path} has more than one '{repeated[0]}' column")
-    return [
+    rows = [
         (f"line {number}", dict(zip(header, cells, strict=False)))
         for number, cells in lines
         if any(cells) and _column_names(cells) != header
     ]
+    for column in () if "split" in header else header:
+        values = {cells.get(column, "").lower() for _, cells in rows} - {""}
+        if values and values <= SPLIT_NAMES.keys():
+            raise UserError(f"{path}: the column '{column}' holds splits, so name it 'split'")
+    return rows
 
 
 def read_decathlon(path: Path) -> Findings:
@@ -73,8 +81,14 @@ def read_decathlon(path: Path) -> Findings:
     return findings
 
 
+def _key(name: str) -> str:
+    """Return what is the same in every way of typing a name."""
+    return " ".join(unicodedata.normalize("NFKC", name).casefold().split())
+
+
 def _cases(path: Path, rows: Iterable[_Row]) -> Findings:
     findings = Findings()
+    spellings: dict[str, str] = {}
     folder = Path(os.path.abspath(path.parent))  # noqa: PTH100 (resolve() would follow links)
     for place, cells in rows:
         files = {
@@ -89,7 +103,8 @@ def _cases(path: Path, rows: Iterable[_Row]) -> Findings:
             faults.append(f"split '{cells['split']}' is none of train, validation and test")
         findings.faults += [f"{path}, {place}: {fault}" for fault in faults]
         if not faults:
-            image = files["image"]
+            image, typed_set = files["image"], cells.get("set") or path.stem
+            set_name = spellings.setdefault(_key(typed_set), typed_set)
             findings.cases.append(
                 Case(
                     image,
@@ -97,9 +112,9 @@ def _cases(path: Path, rows: Iterable[_Row]) -> Findings:
                     files["label"],
                     files.get("second_label"),
                     files.get("fov"),
-                    set=cells.get("set") or path.stem,
+                    set=set_name,
                     split=SPLIT_NAMES.get(split),
-                    subject=cells.get("subject", "").lower() or None,
+                    subject=_key(cells.get("subject", "")) or subject_by_name(set_name, stem(image)),
                 )
             )
     if not findings.cases and not findings.faults:

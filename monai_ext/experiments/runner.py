@@ -5,10 +5,12 @@ import os
 import subprocess
 import sys
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from pathlib import Path
 from typing import Any
 
+from monai_ext.bundle.config import default_device
+from monai_ext.bundle.run_folder import file_digest
 from monai_ext.console import say
 from monai_ext.datasets.checks import sound_data
 from monai_ext.datasets.lists import write_case_list
@@ -16,7 +18,7 @@ from monai_ext.datasets.sources import Sources
 from monai_ext.errors import UserError, count
 from monai_ext.experiments.study import Study, Trial
 from monai_ext.experiments.summary import write_summary
-from monai_ext.storage import read_json, write_json
+from monai_ext.storage import PARTIAL_SUFFIX, read_json, write_json
 from monai_ext.training.tracking import TrackedRun
 
 STUDY_VERSION = 1
@@ -27,11 +29,18 @@ def run_study(study: Study, data: Sources, output: Path, *, jobs: int = 1, devic
     trials = study.trials(sound_data(data).cases)
     output = output.absolute()
     state_file = output / "study.json"
-    if not state_file.exists() and output.exists() and (output.is_file() or any(output.iterdir())):
+    others = output.is_file() or any(path.suffix != PARTIAL_SUFFIX for path in output.glob("*"))
+    if others and not state_file.exists():
         raise UserError(f"{output} already exists and is not a study's folder: choose another")
     state: dict[str, Any] = read_json(state_file) if state_file.exists() else {"format_version": STUDY_VERSION}
     if state.get("format_version") != STUDY_VERSION:
         raise UserError(f"{state_file} is not a study's record of format {STUDY_VERSION}")
+    device = device or default_device()
+    kind = device.partition(":")[0]
+    if state.setdefault("device", kind) != kind:
+        raise UserError(
+            f"the study in {output} began on {state['device']}, where patches and batches differ from {kind}"
+        )
 
     parent = TrackedRun(study.path.stem, {"mlflow.note.content": study.description}, state.get("mlflow_run"))
     with parent.active():
@@ -60,7 +69,7 @@ def _recipe(study: Study, trial: Trial) -> str:
         [read_json(file) for file in trial.config_files],
         trial.settings,
         [[(case.fingerprint, case.split) for case in cases] for cases in (trial.train, trial.test)],
-        [hashlib.sha256(case.label.read_bytes()).hexdigest() for case in trial.train + trial.test if case.label],
+        [file_digest(path) for case in trial.train + trial.test for path in (case.label, case.fov) if path],
         study.score_each_output,
         study.hard_mask_overlap,
     ]
@@ -72,14 +81,14 @@ def _is_finished(study: Study, trial: Trial, output: Path) -> bool:
     return result.exists() and read_json(result)["recipe"] == _recipe(study, trial)
 
 
-def _write_order(study: Study, trial: Trial, output: Path, parent_run: str, device: str | None) -> Path:
+def _write_order(study: Study, trial: Trial, output: Path, parent_run: str, device: str) -> Path:
     folder = _folder(trial, output)
     write_case_list(folder / "train.csv", trial.train)
     write_case_list(folder / "test.csv", trial.test)
     order: dict[str, Any] = {
         "recipe": _recipe(study, trial),
         "config_files": list(map(str, trial.config_files)),
-        "settings": trial.settings | {"parent_run": parent_run} | ({"device": device} if device else {}),
+        "settings": trial.settings | {"parent_run": parent_run, "device": device},
         "bundle": str(output / "runs" / trial.name),
         "score_each_output": study.score_each_output,
         "hard_mask_overlap": study.hard_mask_overlap,
@@ -100,7 +109,8 @@ class _Processes:
     def run_all(self, folders: list[Path]) -> None:
         with ThreadPoolExecutor(self.jobs) as pool:
             try:
-                list(pool.map(self._run, folders))
+                for finished in as_completed([pool.submit(self._run, folder) for folder in folders]):
+                    finished.result()
             finally:
                 with self._starting:
                     self._stopping = True

@@ -72,6 +72,8 @@ class Study:
         if missing := [key for key in ("bundle", "steps", "train_on") if key not in content]:
             raise UserError(f"{path} has no '{missing[0]}'")
         study = cls(path, **content)
+        if not all(type(number) is int for number in (*study.seeds, *study.folds.values())):
+            raise UserError(f"{path}: seeds and numbers of folds must be whole numbers")
         for name, arm in study.arms.items():
             _checked(arm, _ARM_FIELDS, f"{path}, arm '{name}'")
             if reserved := _RESERVED & (study.settings | arm.get("settings", {})).keys():

@@ -8,7 +8,7 @@ from typing import Any
 
 import monai.bundle
 
-from monai_ext.bundle.config import Config, default_device
+from monai_ext.bundle.config import Config
 from monai_ext.bundle.evaluation import evaluate, unseen
 from monai_ext.bundle.trained import TrainedModel
 from monai_ext.datasets.case import Case
@@ -25,14 +25,15 @@ FINAL = "final"
 
 def run_trial(folder: Path) -> None:
     order = read_json(folder / "order.json")
-    bundle, device = Path(order["bundle"]), order["settings"].get("device", default_device())
+    bundle, device = Path(order["bundle"]), order["settings"]["device"]
     monai.bundle.run(
         "training",
         config_file=order["config_files"],
         dataset_dir=folder / "train.csv",
         output_dir=bundle,
         resume=True,
-        **order["settings"],
+        # MONAI drops an override whose value is None.
+        **{key: "null" if value is None else value for key, value in order["settings"].items()},
     )
 
     cases = sound_data(folder / "test.csv").cases

@@ -18,6 +18,7 @@ SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".png", ".tif", ".tiff", ".bmp", ".gif", ".ppm", ".pgm", ".webp", ".jp2", ".nii"}
 )
 MAX_PIXELS = 80_000_000
+_MAX_CLASS = 7
 _DEEP_GREY_MODES = ("I", "I;16", "I;16B", "I;16L", "F")
 
 
@@ -63,6 +64,9 @@ def read_mask(path: Path) -> np.ndarray:
     low, high = float(grey.min()), float(grey.max())
     if low == high:
         return np.full(grey.shape, low == 1 or low > 127)
+    if low == 0 and 1 < high <= _MAX_CLASS and grey.dtype.kind != "f":
+        # Class numbers, such as 1 for arteries and 2 for veins.
+        return grey > 0
     return grey > (low + high) / 2
 
 

@@ -22,9 +22,14 @@ def score_folder(folder: Path, cases: Sequence[Case], threshold: float = 0.5) ->
     for path in pictures_under(folder):
         by_stem[stem(path).lower()].append(path)
 
+    owners: dict[Path, Case] = {}
+
     def score(case: Case) -> ImageScore | str:
         try:
-            return _score(case, _file_for(case, by_stem[case.name.rpartition("/")[2].lower()], folder), threshold)
+            path = _file_for(case, by_stem[case.name.rpartition("/")[2].lower()], folder)
+            if (owner := owners.setdefault(path, case)) is not case:
+                raise UserError(f"{path} cannot be the mask of both {owner.image} and {case.image}")
+            return _score(case, path, threshold)
         except UserError as error:
             return str(error)
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from monai_ext.datasets.case import Case
+from monai_ext.errors import UserError
 from monai_ext.fundus.field_of_view import find_field_of_view
 from monai_ext.fundus.files import read_mask, read_photograph
 from monai_ext.result_folder import claim_result_folder
@@ -18,6 +19,13 @@ from monai_ext.storage import write_csv
 POOLED = "all sets"
 MODEL, SECOND_OBSERVER = "model", "second observer"
 _RESAMPLES = 1000
+
+
+def _read_like(label: Path, inside: np.ndarray, case: Case) -> np.ndarray:
+    mask = read_mask(label)
+    if mask.shape != inside.shape:
+        raise UserError(f"{label} is not of the size of {case.fov or case.image}")
+    return mask
 
 
 @dataclass(frozen=True)
@@ -31,7 +39,7 @@ class Reference:
     def of(cls, case: Case) -> "Reference":
         assert case.label is not None
         inside = read_mask(case.fov) if case.fov else find_field_of_view(read_photograph(case.image))
-        return cls(read_mask(case.label), inside)
+        return cls(_read_like(case.label, inside, case), inside)
 
 
 @dataclass(frozen=True)
@@ -42,7 +50,9 @@ class ImageScore:
 
     @classmethod
     def of(cls, case: Case, reference: Reference, found: np.ndarray, probabilities: np.ndarray | None) -> "ImageScore":
-        second = case.second_label and Tally.of(read_mask(case.second_label), reference.truth, reference.inside)
+        second = case.second_label and Tally.of(
+            _read_like(case.second_label, reference.inside, case), reference.truth, reference.inside
+        )
         return cls(case, Tally.of(found, reference.truth, reference.inside, probabilities), second or None)
 
 

@@ -54,7 +54,7 @@ class Checkpointer:
             ranks.largest(0)
             raise Stopped(
                 f"stopped by {signal.Signals(trainer.agreed_stop).name} and saved at step "
-                f"{trainer.timeline.position.step}: run the same command with --resume True to go on"
+                f"{trainer.timeline.position.step}"
             )
 
 

@@ -6,6 +6,8 @@ from typing import Generic, TypeVar
 
 import torch
 
+from monai_ext.errors import UserError
+
 Result = TypeVar("Result")
 _WARM_UP_STEPS = 3
 
@@ -14,7 +16,7 @@ class GraphedStep(Generic[Result]):
     """Runs ``step`` as it is a few times, captures it, and from then on replays it.
 
     Every call is one real step. Random numbers are drawn afresh at each replay, and the result's tensors are
-    overwritten. A step that cannot be captured goes on uncaptured, and ``on_fallback`` hears why.
+    overwritten. A step that waits for the device goes on uncaptured, and ``on_fallback`` hears why.
     """
 
     def __init__(self, step: Callable[[], Result], on_fallback: Callable[[str], None]) -> None:
@@ -47,7 +49,8 @@ class GraphedStep(Generic[Result]):
                 torch.cuda.set_sync_debug_mode("default")
         torch.cuda.current_stream().wait_stream(self._stream)
         if any("called a synchronizing" in str(warning.message) for warning in caught):
-            self._fall_back("the network or loss reads a value back from the GPU")
+            self._capturable = False
+            self._on_fallback("the network or loss reads a value back from the GPU")
         return result
 
     def _capture(self) -> None:
@@ -55,10 +58,10 @@ class GraphedStep(Generic[Result]):
         try:
             with torch.cuda.graph(graph, stream=self._stream, capture_error_mode="thread_local"):
                 self._result = self._step()
-            self.graph = graph
         except RuntimeError as error:
-            self._fall_back(str(error).splitlines()[0])
-
-    def _fall_back(self, reason: str) -> None:
-        self._capturable = False
-        self._on_fallback(reason)
+            # A capture that breaks off leaves the stream and the generator unusable, so there is no going on.
+            raise UserError(
+                f"the step cannot be captured in a CUDA graph ({str(error).splitlines()[0]}): "
+                "add --train#trainer#cuda_graph False"
+            ) from error
+        self.graph = graph

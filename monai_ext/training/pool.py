@@ -10,9 +10,8 @@ from torch.nn import functional
 from monai_ext.errors import UserError
 from monai_ext.training.prepared import PreparedDataset
 from monai_ext.transforms.batch import Batch
-from monai_ext.transforms.patches import RandPatchd
+from monai_ext.transforms.patches import CENTRES, RandPatchd
 
-_CENTRES = 4096
 STEPS_PER_SWAP = 8
 
 
@@ -45,7 +44,7 @@ class PhotographPool:
             sum(self.channels.values()), self.slots * self.slot_size, dtype=torch.half, device=device
         )
         self.sizes = torch.zeros(self.slots, 2, device=device)
-        self.centres = torch.zeros(self.slots, _CENTRES, 2, device=device)
+        self.centres = torch.zeros(self.slots, CENTRES, 2, device=device)
         self.weights = torch.zeros(self.slots, device=device)
         self._order = np.random.default_rng(0).permutation(len(dataset))
         self._turn: int | None = None
@@ -65,7 +64,7 @@ class PhotographPool:
         bordered = functional.pad(planes, (1, 2, 1, 2)).flatten(1)
         self.pixels[:, slot * self.slot_size : slot * self.slot_size + bordered.shape[1]] = bordered
         self.sizes[slot] = torch.tensor([planes.shape[2], planes.shape[1]])
-        self.centres[slot] = self.patch.centres(sample, _CENTRES)
+        self.centres[slot] = self.patch.centres(sample)
         self.weights[slot] = self.photograph_weights[index]
 
     def cut(self, offsets: torch.Tensor) -> Batch:
@@ -73,7 +72,7 @@ class PhotographPool:
         samples, device = len(offsets), offsets.device
         bounds = self.weights.cumsum(0)
         slots = torch.searchsorted(bounds, torch.rand(samples, device=device) * bounds[-1]).clamp(max=self.slots - 1)
-        centres = self.centres[slots, torch.randint(_CENTRES, (samples,), device=device)][..., None, None]
+        centres = self.centres[slots, torch.randint(CENTRES, (samples,), device=device)][..., None, None]
         sizes = self.sizes[slots][..., None, None]
 
         points = torch.minimum((offsets + (centres + 1)).clamp_(min=0), sizes + 1)

@@ -55,7 +55,7 @@ class PatchSampler:
     @property
     def slow_transforms(self) -> list[str]:
         """Name what keeps this sampler off the fast path."""
-        slow = [step for step in self.rest if not isinstance(step, BatchTransform | RandPatchd)]
+        slow = [step for step in self.rest if not isinstance(step, BatchTransform)]
         return [type(step).__name__ for step in slow] or (
             [] if self.patch else ["augmentation without RandPatchd first"]
         )

@@ -57,6 +57,11 @@ class TrackedRun:
             logged = self.client.get_metric_history(self.id, "seconds")
         except Exception as error:
             raise UserError(f"cannot open the MLflow store: {describe(error).removeprefix('Error: ')}") from error
+        if run_id not in (None, self.id):
+            say(
+                f"Warning: this MLflow store lacks the run {run_id}, so a new one takes its history. To continue "
+                "that one, run from the folder where it began, with the same MLFLOW_TRACKING_URI."
+            )
         self._logged_until = max((metric.step for metric in logged), default=-1)
         self._metrics: deque[Metric] = deque()
         self._jobs: deque[Callable[[], object]] = deque()
@@ -114,22 +119,21 @@ class TrackedRun:
         self._jobs.append(partial(self.client.log_artifact, self.id, str(path), folder))
 
     def _flush(self) -> Exception | None:
-        """Send what waits. What fails stays for the next try, and holds nothing else up."""
+        """Send what waits. What fails stays for the next try."""
         failure = None
-        if metrics := [self._metrics.popleft() for _ in range(len(self._metrics))]:
-            try:
-                self.client.log_batch(self.id, metrics=metrics)
-            except Exception as error:
-                self._metrics.extend(metrics)
-                return error
+        metrics = [self._metrics.popleft() for _ in range(len(self._metrics))]
+        try:
+            # A lost store is waited for once, not once for each job.
+            self.client.log_batch(self.id, metrics=metrics) if metrics else self.client.get_run(self.id)
+        except Exception as error:
+            self._metrics.extend(metrics)
+            return error
         for job in [self._jobs.popleft() for _ in range(len(self._jobs))]:
             try:
-                if failure is None:
-                    job()
-                    continue
+                job()
             except Exception as error:
                 failure = error
-            self._jobs.appendleft(job)
+                self._jobs.append(job)
         return failure
 
     @contextmanager
@@ -160,4 +164,4 @@ class TrackedRun:
             except Exception as error:
                 failure = error
             if failure is not None:
-                say(f"Warning: MLflow's record is incomplete ({type(failure).__name__}). The run's folder has it all.")
+                say(f"Warning: MLflow's record is incomplete ({type(failure).__name__}): see the run's history.csv.")

@@ -22,6 +22,7 @@ from monai_ext.networks.weights import weights_of
 from monai_ext.training import ranks
 from monai_ext.training.allocator import keep_freed_memory
 from monai_ext.training.graph import GraphedStep
+from monai_ext.training.pool import STEPS_PER_SWAP
 from monai_ext.training.sampler import PatchSampler
 from monai_ext.training.stages import Stage, StageNetwork
 from monai_ext.training.timeline import Position, Timeline
@@ -134,6 +135,11 @@ class StagedTrainer(SupervisedTrainer):
         keep_freed_memory()
         if slow := self.sampler.slow_transforms:
             say(f"Note: {', '.join(slow)} runs on one sample at a time, which is slower than the batched transforms.")
+        if (pool := self.sampler.pool) and pool.slots < len(pool.dataset):
+            say(
+                f"Note: memory_gb holds {pool.slots} of {len(pool.dataset)} photographs, so they take turns. "
+                f"All have had one after {(len(pool.dataset) - pool.slots) * STEPS_PER_SWAP} steps."
+            )
         self._started = time.monotonic() - self.timeline.position.seconds
         if not self.timeline.is_finished:
             super().run()
@@ -164,6 +170,8 @@ class StagedTrainer(SupervisedTrainer):
         self._stage_index, device = self.timeline.stage, self.state.device
         network = StageNetwork(self.model, self.stage, device)
         if self._should_compile():
+            # Without a working compiler, torch then warns and runs the network as it is.
+            torch._dynamo.config.suppress_errors = True
             network.compile(dynamic=False)
         self.network = ranks.data_parallel(network)
         for loss in self.stage.losses:
@@ -223,6 +231,9 @@ class StagedTrainer(SupervisedTrainer):
         return output
 
     def _finish_step(self) -> None:
+        if self.timeline.position.stage_steps[self.timeline.stage] == 0 and self._should_compile():
+            # Compiling would otherwise use up the warm-up of a timed schedule.
+            self._started = time.monotonic() - self.timeline.position.seconds
         seconds, stop = ranks.largest(time.monotonic() - self._started, self.stop_request)
         self.timeline.count_step(seconds)
         self.agreed_stop = int(stop)

@@ -125,6 +125,8 @@ def test_fine_tuning_starts_from_the_weights_and_inherits_what_they_have_seen(tr
 def test_fine_tuning_never_falls_back_to_scratch(trained, data, tmp_path, refuses):
     with refuses("do not match"):
         train(data, tmp_path / "run", init_from=trained, widths=[8, 8, 16])
+    with refuses("diameter is 128 there and 96 here"):
+        train(data, tmp_path / "run", init_from=trained, diameter=96)
     with refuses("nowhere does not exist"):
         train(data, tmp_path / "run", init_from="nowhere")
     with refuses("not a trained bundle"):

@@ -53,6 +53,12 @@ def test_score_names_missing_and_misshapen_masks(data):
     assert "no mask named eye_08" in last_line(process)
 
 
+def test_one_mask_never_stands_for_two_photographs(data):
+    for name in "AB":
+        shutil.copytree(data / "test", Path("sets", name))
+    assert "cannot be the mask of both" in last_line(vessels("score", "sets/A/labels", "--dataset", "sets"))
+
+
 def test_the_light_commands_import_no_torch(data):
     imported = python(
         "-X", "importtime", "-m", "monai_ext.cli", "score", data / "test/labels", "--dataset", data

@@ -132,6 +132,20 @@ def test_every_unpaired_or_doubled_file_is_a_fault(tmp_path):
     assert "have the same name" in faults
 
 
+@pytest.mark.parametrize("form", ["{split}/{kind}", "{kind}/{split}"])
+def test_split_folders_are_honoured_outside_or_inside(tmp_path, form):
+    touch(
+        tmp_path,
+        *(form.format(split=s, kind=k) + "/a.png" for s in ("Train", "val", "test") for k in ("images", "labels")),
+    )
+    assert sorted(case.split for case in find_cases(tmp_path).cases) == ["test", "train", "validation"]
+
+
+def test_a_set_without_labels_is_not_passed_over(tmp_path):
+    touch(tmp_path, "A/images/a.png", "A/labels/a.png", "B/images/b.png", "B/masks/b.png", "out/masks/images/a.png")
+    assert find_cases(tmp_path).faults == [f"the photographs in {tmp_path / 'B/images'} have no labels"]
+
+
 def test_a_missing_or_unlabelled_folder_is_named(tmp_path, refuses):
     with refuses("nowhere does not exist"):
         find_cases(tmp_path / "nowhere")

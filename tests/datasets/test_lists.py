@@ -53,12 +53,22 @@ def test_faults_come_together_with_their_lines():
         (CLEAN, "cp1252", "not UTF-8"),
         ("photo,mask\na,b\n", "utf-8", "no header row"),
         ("image,label,Label\n", "utf-8", "more than one 'label'"),
+        (CLEAN.replace("split", "set"), "utf-8", "'set' holds splits"),
         ("image,label\n", "utf-8", "lists no photographs"),
     ],
 )
 def test_an_unusable_list_names_its_cause(refuses, text, encoding, message):
     with refuses(f"list.csv.*{message}"):
         read(text, encoding=encoding)
+
+
+def test_a_set_is_one_however_it_is_typed_and_chase_keeps_its_subjects():
+    for eye in ("01L", "01R", "02L"):
+        Path(f"Image_{eye}.jpg").touch()
+    rows = ["CHASE_DB1,Image_01L.jpg", "chase_db1,Image_01R.jpg", "Chase_DB1,Image_02L.jpg"]
+    left, right, other = read("set,image,label\n" + "".join(f"{row},l/1.png\n" for row in rows)).cases
+    assert left.set == right.set == other.set
+    assert left.subject == right.subject != other.subject
 
 
 def test_a_decathlon_list():

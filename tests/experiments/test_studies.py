@@ -69,6 +69,7 @@ def test_cross_validation_tests_every_photograph_once():
     ("fields", "message"),
     [
         ({"seed": [1]}, "unknown key 'seed'; expected seeds"),
+        ({"seeds": [0, "1"]}, "must be whole numbers"),
         ({"steps": "100"}, "'steps' must be a whole number"),
         ({"train_on": ["HRF"]}, "needs the set 'HRF'"),
         ({"arms": {"a": {"settings": {"steps": 9}}}}, "'steps' is the study's to set"),
@@ -94,7 +95,7 @@ def test_the_summary_is_the_mean_and_sample_deviation_of_each_arm():
 
 def test_a_study_nests_its_runs_skips_them_when_restarted_and_refuses_a_change(data, tmp_path, capsys, refuses):
     output = tmp_path / "out"
-    arms = {"two": {}, "one": {"overlays": ["single_branch.json"]}}
+    arms = {"two": {}, "one": {"overlays": ["single_branch.json"], "settings": {"regulariser": None}}}
     plan = study(arms=arms, score_each_output=True, hard_mask_overlap=True)
     table = run_study(plan, data, output, jobs=2)
     results = list(csv.DictReader((output / "results.csv").open()))
@@ -106,6 +107,7 @@ def test_a_study_nests_its_runs_skips_them_when_restarted_and_refuses_a_change(d
     ]
     assert 0 < float(results[0]["hard_mask_share_mean"]) < 0.5
     assert (output / "losses.png").exists()
+    assert read_json(output / "runs/one-eyes-seed0/configs/train.json")["regulariser"] is None
 
     client, parent = mlflow.MlflowClient(), read_json(output / "study.json")["mlflow_run"]
     children = [client.get_run(metadata(run)["training"]["mlflow_run"]) for run in (output / "runs").iterdir()]
@@ -114,5 +116,7 @@ def test_a_study_nests_its_runs_skips_them_when_restarted_and_refuses_a_change(d
     assert run_study(plan, data, output) == table
     assert "2 already finished" in capsys.readouterr().out
     assert read_json(output / "study.json")["mlflow_run"] == parent
+    with refuses("began on"):
+        run_study(plan, data, output, device="mps")
     with refuses("steps was 6 and is now 7"):
         run_study(study(arms={"two": {}}, steps=7), data, output)

@@ -65,6 +65,7 @@ def with_palette(indices, palette):
     ("name", "image"),
     [
         ("zero_one.png", Image.fromarray(LABEL.astype(np.uint8))),
+        ("classes.png", Image.fromarray((LABEL * (1 + np.arange(81) % 3)).astype(np.uint8))),
         ("one_bit.tif", Image.fromarray(LABEL)),
         ("red.png", Image.fromarray(LABEL[..., None] * np.uint8([255, 0, 0]))),
         ("rgba.png", Image.fromarray(LABEL * np.uint8(255)).convert("RGBA")),

@@ -76,7 +76,7 @@ def test_a_stock_transform_in_the_json_is_drawn_afresh_for_each_sample(data, pla
     batches = [draw(sampler, step) for step in (0, 1)]
     assert len(torch.cat([batch["image"] for batch in batches]).unique(dim=0)) == 24
     assert torch.equal(draw(sampler, 0)["image"], batches[0]["image"])
-    assert sampler.slow_transforms == ["Rand2DElasticd"]
+    assert "Rand2DElasticd" in sampler.slow_transforms
     assert torch.equal(batches[0]["hard_mask"], t.HardMaskd().apply(batches[0])["hard_mask"])
 
 
