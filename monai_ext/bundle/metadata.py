@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Any
 
+from monai_ext.bundle.config import Config
 from monai_ext.errors import UserError
 from monai_ext.storage import read_json
 
@@ -19,6 +20,16 @@ def read_metadata(root: Path) -> dict[str, Any]:
         raise UserError(f"{root} is not a trained bundle: it needs {METADATA} and {WEIGHTS} from a finished training")
     if metadata["format_version"] > FORMAT_VERSION:
         raise UserError(f"{root} is of bundle format {metadata['format_version']}: upgrade monai-ext to open it")
+    return metadata
+
+
+def source_metadata(config: Config) -> dict[str, Any]:
+    """Return the metadata of the bundle that is being trained from, which need not be a trained one."""
+    path = config.folder / METADATA.name
+    metadata = read_json(path)
+    for key in ("name", "description", "intended_use", "network_data_format"):
+        if key not in metadata:
+            raise UserError(f"{path} has no '{key}'")
     return metadata
 
 

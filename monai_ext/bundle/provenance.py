@@ -17,12 +17,11 @@ import torch
 
 import monai_ext
 from monai_ext.bundle.config import Config
-from monai_ext.bundle.metadata import FORMAT_VERSION, METADATA, read_metadata
+from monai_ext.bundle.metadata import FORMAT_VERSION, read_metadata, source_metadata
 from monai_ext.bundle.run_folder import Record
 from monai_ext.datasets.demo import DEMO_SET
 from monai_ext.datasets.layouts import public_layout
 from monai_ext.datasets.splits import Split
-from monai_ext.storage import read_json
 from monai_ext.training import ranks
 from monai_ext.training.trainer import StagedTrainer
 from monai_ext.training.validation import THRESHOLD
@@ -76,7 +75,7 @@ def data_sources(split: Split) -> list[dict[str, Any]]:
 
 
 def trained_metadata(config: Config, trainer: StagedTrainer, split: Split, record: Record) -> dict[str, Any]:
-    metadata = read_json(config.folder / METADATA.name)
+    metadata = source_metadata(config)
     init_from: Path | None = config["init_from"]
     parent = read_metadata(init_from) if init_from else {"data": [], "seen_photographs": []}
     position, library = trainer.timeline.position, versions()

@@ -3,15 +3,15 @@
 import shlex
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
 
 import torch
 
-from monai_ext.bundle.config import RUN_CONTROLS, Config, as_json, flattened
-from monai_ext.bundle.metadata import METADATA, WEIGHTS, read_metadata
-from monai_ext.bundle.provenance import hardware, trained_metadata, versions
+from monai_ext.bundle.config import Config, flattened
+from monai_ext.bundle.metadata import METADATA, WEIGHTS, read_metadata, source_metadata
+from monai_ext.bundle.provenance import hardware, trained_metadata
 from monai_ext.bundle.run_folder import RUNS, Record, RunFolder, data_digests, file_digest
-from monai_ext.bundle.writer import check_source, inference_settings, method_settings, write_bundle
+from monai_ext.bundle.run_log import follow, log_setup, open_run
+from monai_ext.bundle.writer import check_source, inference_settings, resolved_settings, write_bundle
 from monai_ext.console import say
 from monai_ext.datasets.splits import Split
 from monai_ext.errors import UserError
@@ -20,9 +20,7 @@ from monai_ext.storage import read_json, write_csv
 from monai_ext.training import ranks
 from monai_ext.training.checkpoints import Checkpointer, Stopped, stopping_on_signals
 from monai_ext.training.progress import showing_progress
-from monai_ext.training.samples import batch_picture, validation_picture
-from monai_ext.training.tracking import TrackedRun
-from monai_ext.training.trainer import StagedTrainer, TrainerEvents
+from monai_ext.training.trainer import StagedTrainer
 
 
 def train(config: Config) -> None:
@@ -63,8 +61,8 @@ def train(config: Config) -> None:
 
 
 def _claim_folder(config: Config, held: ExitStack) -> Path:
-    name = read_json(config.folder / METADATA.name)["name"] if (config.folder / METADATA.name).is_file() else ""
     check_source(config, config["output_dir"] or RUNS.absolute())
+    name = source_metadata(config)["name"]
     folder = RunFolder(config["output_dir"]) if config["output_dir"] else RunFolder.by_default(name, config["resume"])
     held.enter_context(folder.claimed(config["resume"]))
     return folder.path
@@ -89,17 +87,6 @@ def _length(trainer: StagedTrainer) -> str:
     return f"{total / 60:g} minutes" if trainer.timeline.timed else f"{total:.0f} steps"
 
 
-def _settings(config: Config) -> dict[str, Any]:
-    """Return the method's settings, with the values of those that are references or expressions for plain values."""
-    settings = {key: value for key, value in method_settings(config).items() if key not in RUN_CONTROLS}
-    for key, value in settings.items():
-        # The commands' own expressions must not be run again.
-        if isinstance(value, str) and value.startswith(("$", "@")) and "bundle." not in value:
-            resolved = config[key]
-            settings[key] = resolved if isinstance(resolved, bool | int | float | str) else value
-    return settings
-
-
 def _record(config: Config, trainer: StagedTrainer, folder: RunFolder) -> Record:
     """Describe this run, or return the folder's record of it if nothing has changed."""
     split: Split = config["split"]
@@ -109,7 +96,7 @@ def _record(config: Config, trainer: StagedTrainer, folder: RunFolder) -> Record
         "init_from": config["init_from"] and file_digest(config["init_from"] / WEIGHTS),
         "ranks": ranks.world_size(),
     }
-    record = Record(controls | flattened(_settings(config)), data_digests(split))
+    record = Record(controls | flattened(resolved_settings(config)), data_digests(split))
     earlier = ranks.from_first(folder.read_record() if ranks.rank() == 0 else None)
     if earlier is not None:
         earlier.refuse_differences(record, split.train + split.validation, folder.path)
@@ -117,27 +104,12 @@ def _record(config: Config, trainer: StagedTrainer, folder: RunFolder) -> Record
 
 
 def _run_and_write(config: Config, trainer: StagedTrainer, folder: RunFolder, record: Record) -> None:
-    split: Split = config["split"]
-    tags = {
-        "bundle": read_json(config.folder / METADATA.name)["name"],
-        "demo": str(config["dataset_dir"] is None).lower(),
-    }
-    if config["parent_run"]:
-        tags["mlflow.parentRunId"] = str(config["parent_run"])
-    tracked = TrackedRun(folder.path.name, tags, record.mlflow_run)
+    tracked = open_run(config, folder.path.name, record)
     with tracked.active():
-        record.mlflow_run = tracked.id
+        record.mlflow_run, record.mlflow_file = tracked.id, tracked.local_file
         folder.write_record(record)
-        tracked.log_params(
-            {key: value for key, value in record.settings.items() if not key.endswith("_desc_")}
-            | {key: as_json(config[key]) for key in ("dataset_dir", "output_dir", "device")}
-            | {"data_fingerprint": record.data_fingerprint, "hardware": hardware(trainer.state.device)}
-            | {"train_photographs": len(split.train), "validation_photographs": len(split.validation)}
-            | {f"version.{name}": version for name, version in versions().items()}
-        )
-        controls = {key: as_json(config[key]) for key in RUN_CONTROLS}
-        tracked.log_json("resolved_config.json", method_settings(config) | _settings(config) | controls)
-        _track(trainer, tracked)
+        log_setup(tracked, config, trainer, record)
+        follow(tracked, trainer)
         try:
             with showing_progress(trainer):
                 trainer.run()
@@ -147,32 +119,16 @@ def _run_and_write(config: Config, trainer: StagedTrainer, folder: RunFolder, re
         finally:
             write_csv(folder.history, trainer.history)
 
-        metadata = trained_metadata(config, trainer, split, record)
+        metadata = trained_metadata(config, trainer, config["split"], record)
         write_bundle(config, folder.path, trainer.best.weights, metadata)
         steps = trainer.timeline.position.step
         best = {f"best_{name}": value for name, value in trainer.best.metrics.items()}
         tracked.log_metrics(best | {"steps_taken": steps, "best_step": trainer.best.step}, steps, again=True)
         tracked.log_file(folder.path / METADATA)
         tracked.log_file(folder.path / "docs" / "README.md")
-    record.finished = True
+    record.finished, record.mlflow_file = True, None
     folder.write_record(record)
     folder.checkpoint.unlink(missing_ok=True)
     key = trainer.evaluator.state.key_metric_name
     say(f"Took {steps} steps. Best {key} {trainer.best.metrics[key]:.4f}, at threshold {metadata['threshold']}.")
     say(f"The trained bundle is in {folder.path}")
-
-
-def _track(trainer: StagedTrainer, tracked: TrackedRun) -> None:
-    def log_row(row: dict[str, float]) -> None:
-        tracked.log_metrics({key: value for key, value in row.items() if key != "step"}, int(row["step"]))
-
-    # A killed run may have saved rows that it had not yet sent.
-    for row in trainer.history:
-        log_row(row)
-    trainer.add_event_handler(TrainerEvents.REPORTED, lambda: log_row(trainer.history[-1]))
-
-    @trainer.on(TrainerEvents.STAGE_COMPLETED)
-    def log_pictures() -> None:
-        stage = f"stage_{trainer.timeline.stage + 1}"
-        tracked.log_picture(f"{stage}_patches", batch_picture(trainer.state.batch))
-        tracked.log_picture(f"{stage}_validation_errors", validation_picture(trainer.evaluator))

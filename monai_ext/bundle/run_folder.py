@@ -29,6 +29,8 @@ class Record:
     settings: dict[str, Any]
     data: list[str]
     mlflow_run: str | None = None
+    #: The local store that has that run. A finished bundle keeps no path.
+    mlflow_file: str | None = None
     finished: bool = False
     format_version: int = RECORD_VERSION
 

@@ -8,7 +8,7 @@ import torch
 
 from monai_ext.bundle.card import licence, model_card
 from monai_ext.bundle.config import RUN_CONTROLS, Config, Settings, as_json, references
-from monai_ext.bundle.metadata import METADATA, WEIGHTS
+from monai_ext.bundle.metadata import METADATA, WEIGHTS, source_metadata
 from monai_ext.errors import UserError
 from monai_ext.networks.weights import save_tensors
 from monai_ext.storage import read_json, write_json, write_text
@@ -19,6 +19,17 @@ _SHARED = {"preprocessing": "validate#preprocessing", "network_def": "network_de
 
 def method_settings(config: Config) -> Settings:
     return as_json(config.settings | RUN_CONTROLS)
+
+
+def resolved_settings(config: Config) -> Settings:
+    """Return the method's settings, with the values of those that are references or expressions for plain values."""
+    settings = {key: value for key, value in method_settings(config).items() if key not in RUN_CONTROLS}
+    for key, value in settings.items():
+        # The commands' own expressions must not be run again.
+        if isinstance(value, str) and value.startswith(("$", "@")) and "bundle." not in value:
+            resolved = config[key]
+            settings[key] = resolved if isinstance(resolved, bool | int | float | str) else value
+    return settings
 
 
 def inference_settings(config: Config) -> Settings:
@@ -58,6 +69,7 @@ def check_source(config: Config, output: Path) -> None:
             raise UserError(
                 f"{config.folder} has no {name}: the first config file must lie in a bundle's configs folder"
             )
+    source_metadata(config)
     inference_settings(config)
 
 

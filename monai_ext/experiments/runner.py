@@ -42,15 +42,16 @@ def run_study(study: Study, data: Sources, output: Path, *, jobs: int = 1, devic
             f"the study in {output} began on {state['device']}, where patches and batches differ from {kind}"
         )
 
-    parent = TrackedRun(study.path.stem, {"mlflow.note.content": study.description}, state.get("mlflow_run"))
+    tags = {"mlflow.note.content": study.description}
+    parent = TrackedRun(study.path.stem, tags, state.get("mlflow_run"), state.get("mlflow_file"))
     with parent.active():
-        write_json(state_file, state | {"mlflow_run": parent.id})
+        write_json(state_file, state | {"mlflow_run": parent.id, "mlflow_file": parent.local_file})
         parent.log_params({"steps": study.steps, "seeds": study.seeds, "arms": list(study.arms)})
         parent.log_file(study.path)
         left = [trial for trial in trials if not _is_finished(study, trial, output)]
         say(f"{count(len(trials), 'trial')} of {study.steps} steps; {len(trials) - len(left)} already finished.")
         orders = [_write_order(study, trial, output, parent.id, device) for trial in left]
-        _Processes(jobs).run_all(orders)
+        _Processes(jobs, parent.uri).run_all(orders)
 
         results = {trial.name: read_json(_folder(trial, output) / "result.json")["rows"] for trial in trials}
         table = write_summary(output, study, trials, results)
@@ -100,8 +101,10 @@ def _write_order(study: Study, trial: Trial, output: Path, parent_run: str, devi
 class _Processes:
     """At most ``jobs`` trials at a time. A failure or an interruption stops the others, which save first."""
 
-    def __init__(self, jobs: int) -> None:
+    def __init__(self, jobs: int, tracking_uri: str) -> None:
         self.jobs = jobs
+        threads = {"OMP_NUM_THREADS": str(max((os.cpu_count() or 1) // jobs, 1))} if jobs > 1 else {}
+        self._environment = {**threads, **os.environ, "MLFLOW_TRACKING_URI": tracking_uri}
         self._started: list[subprocess.Popen] = []
         self._starting = threading.Lock()
         self._stopping = False
@@ -118,13 +121,12 @@ class _Processes:
                         process.terminate()
 
     def _run(self, folder: Path) -> None:
-        threads = {"OMP_NUM_THREADS": str(max((os.cpu_count() or 1) // self.jobs, 1))} if self.jobs > 1 else {}
         log = folder / "log.txt"
         with self._starting, log.open("ab") as file:
             if self._stopping:
                 return
             command = [sys.executable, "-m", "monai_ext.experiments.trial", str(folder)]
-            process = subprocess.Popen(command, stdout=file, stderr=file, env={**threads, **os.environ})
+            process = subprocess.Popen(command, stdout=file, stderr=file, env=self._environment)
             self._started.append(process)
         if process.wait() != 0:
             self._stopping = True

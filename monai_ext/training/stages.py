@@ -88,7 +88,10 @@ class Stage:
             if missing := [key for key in wanted if key not in batch]:
                 raise UserError(f"stage '{self.name}': its loss needs '{missing[0]}', which no transform makes")
             terms.append(loss(output.float(), batch[LABEL], *(batch[key] for key in wanted)).mean())
-        return torch.stack(terms).sum()
+        total = torch.stack(terms).sum()
+        if not total.requires_grad:
+            raise UserError(f"stage '{self.name}': none of the modules that it trains has a part in its loss")
+        return total
 
 
 _GRAPH_READY = (torch.optim.Adam, torch.optim.AdamW, torch.optim.SGD)

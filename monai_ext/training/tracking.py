@@ -37,16 +37,20 @@ os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
 os.environ.setdefault("MLFLOW_SUPPRESS_PRINTING_URL_TO_STDOUT", "true")
 
 
-def tracking_uri() -> str:
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{(Path.cwd() / 'mlflow.db').as_posix()}"
-
-
 class TrackedRun:
     """Writes to MLflow from a thread, so that neither a slow store nor a lost one holds training up."""
 
-    def __init__(self, name: str, tags: Mapping[str, str], run_id: str | None = None) -> None:
-        """Start a run, or take up ``run_id`` if the store has it."""
-        uri = tracking_uri()
+    def __init__(
+        self, name: str, tags: Mapping[str, str], run_id: str | None = None, local_file: str | None = None
+    ) -> None:
+        """Start a run, or take up ``run_id`` if the store has it.
+
+        The store is that of ``MLFLOW_TRACKING_URI``, else ``local_file`` if it exists, else ``mlflow.db`` here.
+        """
+        chosen = os.environ.get("MLFLOW_TRACKING_URI")
+        file = Path(local_file) if local_file and Path(local_file).is_file() else Path.cwd() / "mlflow.db"
+        self.local_file = None if chosen else str(file)
+        self.uri = uri = chosen or f"sqlite:///{file.as_posix()}"
         logging.getLogger("mlflow.store").setLevel(logging.WARNING)
         # Two trainings that start together must not both create the tables.
         is_local = uri.startswith("sqlite:///") and Path(uri.removeprefix("sqlite:///")).parent.is_dir()
@@ -58,10 +62,7 @@ class TrackedRun:
         except Exception as error:
             raise UserError(f"cannot open the MLflow store: {describe(error).removeprefix('Error: ')}") from error
         if run_id not in (None, self.id):
-            say(
-                f"Warning: this MLflow store lacks the run {run_id}, so a new one takes its history. To continue "
-                "that one, run from the folder where it began, with the same MLFLOW_TRACKING_URI."
-            )
+            say(f"Warning: this MLflow store lacks the run {run_id}, so a new one takes over its history.")
         self._logged_until = max((metric.step for metric in logged), default=-1)
         self._metrics: deque[Metric] = deque()
         self._jobs: deque[Callable[[], object]] = deque()

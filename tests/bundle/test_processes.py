@@ -70,7 +70,8 @@ def test_a_run_killed_and_stopped_resumes_to_the_same_bits_in_the_same_mlflow_ru
     assert len(steps) == len(set(steps)) >= 5
 
 
-def test_a_full_disk_leaves_the_last_checkpoint_whole(data, tmp_path, refuses):
+def test_a_full_disk_leaves_the_last_checkpoint_whole_to_resume_from_anywhere(data, tmp_path, refuses, monkeypatch):
+    monkeypatch.delenv("MLFLOW_TRACKING_URI")
     saves = iter(range(100))
 
     def fsync(_descriptor):
@@ -81,7 +82,11 @@ def test_a_full_disk_leaves_the_last_checkpoint_whole(data, tmp_path, refuses):
         patch.setattr(os, "fsync", fsync)
         train(data, tmp_path / "run", checkpoint_seconds=0)
     assert weight_files.load_tensors(tmp_path / "run/training/checkpoint.pt")["position"]["step"] == 3
-    assert same_weights(weights(train(data, tmp_path / "run", resume=True)), weights(train(data, tmp_path / "alone")))
+    run_id, alone = read_json(tmp_path / "run/training/record.json")["mlflow_run"], train(data, tmp_path / "alone")
+    monkeypatch.chdir(alone / "docs")
+    assert same_weights(weights(train(data, tmp_path / "run", resume=True)), weights(alone))
+    assert metadata(tmp_path / "run")["training"]["mlflow_run"] == run_id
+    assert str(tmp_path) not in (tmp_path / "run/training/record.json").read_text()
 
 
 def test_two_trainings_started_together_keep_apart_in_a_new_store(data, tmp_path, monkeypatch):

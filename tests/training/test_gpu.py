@@ -56,7 +56,9 @@ def test_the_learning_rate_moves_under_the_graph(data, optimizer):
     trainer = gpu_trainer(data, overlays=["single_branch.json"], **{"optimizer#_target_": optimizer})
     trainer.stages[0].schedule = lambda progress: float(not 0.3 < progress < 0.6)
     seen = []
-    trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: seen.append(next(trainer.model.parameters()).detach().clone()))
+    trainer.add_event_handler(
+        Events.ITERATION_COMPLETED, lambda: seen.append(next(trainer.model.parameters()).detach().clone())
+    )
     trainer.run()
     assert trainer.step_function.graph is not None
     assert torch.equal(seen[35], seen[55])

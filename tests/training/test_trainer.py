@@ -75,6 +75,11 @@ def test_a_bad_plan_is_refused_before_training(data, refuses, settings, message)
         small_config(data, **settings)["train#trainer"]
 
 
+def test_a_stage_whose_loss_cannot_reach_its_modules_says_so(data, refuses):
+    with refuses("none of the modules that it trains"):
+        small_config(data, **{"stages#0#trains": ["fusion"]})["train#trainer"].run()
+
+
 @given(st.lists(st.floats(0.1, 20), min_size=1, max_size=6), st.integers(1, 50), st.integers(6, 400))
 def test_the_stages_share_exactly_the_steps_asked_for(lengths, epochs, steps):
     timeline = Timeline(lengths, epochs, steps=steps)
