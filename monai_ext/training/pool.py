@@ -77,7 +77,7 @@ class PhotographPool:
 
         points = torch.minimum((offsets + (centres + 1)).clamp_(min=0), sizes + 1)
         corners = points.floor()
-        across, down = (points - corners).unbind(1)
+        across, down = (points - corners).transpose(0, 1).reshape(2, -1)
         stride = sizes[:, 0].long() + 3
         above = corners[:, 1].long() * stride + corners[:, 0].long() + (slots * self.slot_size)[:, None, None]
         below = above + stride
@@ -85,7 +85,8 @@ class PhotographPool:
         def row(left: torch.Tensor) -> torch.Tensor:
             places = left.view(1, -1).expand(len(self.pixels), -1)
             pair = (pixels.gather(1, places).float() for pixels in (self.pixels, self.pixels[:, 1:]))
-            return torch.lerp(next(pair), next(pair), across.reshape(-1))
+            return next(pair).lerp_(next(pair), across)
 
-        values = torch.lerp(row(above), row(below), down.reshape(-1)).view(-1, *above.shape).transpose(0, 1)
-        return dict(zip(self.channels, values.split(list(self.channels.values()), dim=1), strict=True))
+        values = row(above).lerp_(row(below), down).view(-1, *above.shape).transpose(0, 1)
+        parts = values.split(list(self.channels.values()), dim=1)
+        return {key: part.contiguous() for key, part in zip(self.channels, parts, strict=True)}

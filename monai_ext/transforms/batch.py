@@ -17,11 +17,11 @@ class BatchTransform(MapTransform):
     """
 
     def apply(self, batch: Batch) -> Batch:
-        """Return the entries that change or are new."""
+        """Return the entries that change or are new. The batch's own tensors may be overwritten."""
         raise NotImplementedError
 
     def __call__(self, data: Sample) -> Sample:
-        batch = {str(key): convert_to_tensor(data[key], torch.float32)[None] for key in self.key_iterator(data)}
+        batch = {str(key): convert_to_tensor(data[key], torch.float32)[None].clone() for key in self.key_iterator(data)}
         return {**data, **{key: value[0] for key, value in self.apply(batch).items()}}
 
 

@@ -23,7 +23,10 @@ class _Intensity(RandomBatchTransform):
         return {key: self._change_some(batch[key]) for key in map(str, self.keys)}
 
     def _change_some(self, images: torch.Tensor) -> torch.Tensor:
-        """Work on a random part of the batch, of a fixed size just large enough to give each sample its chance."""
+        if images.is_cpu:
+            picks = self.chosen(images).flatten().nonzero().flatten()
+            return images.index_copy_(0, picks, self.change(images.index_select(0, picks))) if len(picks) else images
+        # A CUDA graph cannot choose: work on a random part of a fixed size, just enough to give each sample its chance.
         expected = min(self.prob, 1) * len(images)
         if expected <= 0:
             return images
@@ -38,14 +41,14 @@ class RandContrastd(_Intensity):
 
     def change(self, images: torch.Tensor) -> torch.Tensor:
         gain = (uniform(images, -1, 1) * math.log1p(self.amount)).exp()
-        return images * gain + uniform(images, -self.amount, self.amount)
+        return (images * gain).add_(uniform(images, -self.amount, self.amount))
 
 
 class RandNoised(_Intensity):
     """Add Gaussian noise with a deviation of up to ``amount``."""
 
     def change(self, images: torch.Tensor) -> torch.Tensor:
-        return images + torch.randn(images.shape, device=images.device) * uniform(images, 0, self.amount)
+        return images.addcmul(torch.randn(images.shape, device=images.device), uniform(images, 0, self.amount))
 
 
 class RandErased(_Intensity):
@@ -66,7 +69,7 @@ class RandShadingd(_Intensity):
 
     def change(self, images: torch.Tensor) -> torch.Tensor:
         light, gain = smooth_field(images, 2, 192, uniform(images, 0, self.amount)).split(1, dim=1)
-        return images * (gain / 3).exp() + light
+        return light.addcmul(images, (gain / 3).exp())
 
 
 class RandColourMixd(_Intensity):
@@ -78,10 +81,10 @@ class RandColourMixd(_Intensity):
 
     def change(self, images: torch.Tensor) -> torch.Tensor:
         channels = images.shape[1]
-        mixing = uniform(images, -self.amount, self.amount, channels, channels, 1, 1)
-        mixed = images + (mixing * images[:, None]).sum(dim=2)
-        green = images[:, channels // 2, None]
-        return torch.where(uniform(images, 0, 1) < self.grey, green, mixed)
+        identity = torch.eye(channels, device=images.device)
+        mixing = identity + uniform(images, -self.amount, self.amount, channels, channels)
+        mixing = torch.where(uniform(images, 0, 1, 1, 1) < self.grey, identity[channels // 2], mixing)
+        return (mixing @ images.flatten(2)).view(images.shape)
 
 
 class RandBlurd(_Intensity):
@@ -95,7 +98,8 @@ class RandBlurd(_Intensity):
             places = torch.arange(size, device=images.device)
             return (-((places - places[:, None]) / deviation).square() / 2).clamp(min=-40).softmax(dim=-1)
 
-        return blurring(images.shape[2]) @ images @ blurring(images.shape[3]).mT
+        matrices = {size: blurring(size) for size in set(images.shape[2:])}
+        return matrices[images.shape[2]] @ images @ matrices[images.shape[3]].mT
 
 
 class RandCompressiond(_Intensity):
@@ -105,8 +109,9 @@ class RandCompressiond(_Intensity):
         height, width = images.shape[2:]
         order = torch.arange(8, device=images.device)
         basis = functional.normalize((math.pi / 8 * order[:, None] * (order + 0.5)).cos(), dim=1)
-        step = uniform(images, 0.1, 1, 1, 1, 1, 1, 1) * self.amount * (1 + (order + order[:, None]) / 2)
+        basis = torch.kron(basis, basis)
+        step = uniform(images, 0.1, 1, 1, 1, 1, 1) * self.amount * (1 + (order + order[:, None]).flatten() / 2)
         padded = functional.pad(images, (0, -width % 8, 0, -height % 8), mode="replicate")
-        spectra = basis @ padded.unfold(2, 8, 8).unfold(3, 8, 8) @ basis.T
-        blocks = basis.T @ ((spectra / step).round() * step) @ basis
+        spectra = padded.unfold(2, 8, 8).unfold(3, 8, 8).flatten(4) @ basis.T
+        blocks = (((spectra / step).round() * step) @ basis).unflatten(4, (8, 8))
         return blocks.transpose(3, 4).reshape(padded.shape)[..., :height, :width]

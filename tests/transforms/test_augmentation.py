@@ -52,7 +52,7 @@ def test_mirroring_gives_the_four_exact_flips():
 @pytest.mark.parametrize("size", [1, 5])
 def test_an_intensity_change_hits_its_share_of_samples_and_never_the_label(kind, size):
     images, transform = torch.randn(size, 3, 21, 30), kind(amount=0.9, prob=0.3)
-    results = [transform.apply({"image": images, "label": images}) for _ in range(600 // size)]
+    results = [transform.apply({"image": images.clone(), "label": images}) for _ in range(600 // size)]
     assert all(result.keys() == {"image"} and result["image"].isfinite().all() for result in results)
     changed = torch.cat([(result["image"] != images).flatten(1).any(1) for result in results])
     assert changed.float().mean() == pytest.approx(0.3, abs=0.07)
@@ -62,6 +62,12 @@ def test_an_intensity_change_hits_its_share_of_samples_and_never_the_label(kind,
 def test_a_vanishing_amount_is_the_identity(transform):
     image = torch.randn(3, 21, 30)
     assert torch.allclose(transform({"image": image})["image"], image, atol=1e-3)
+
+
+def test_a_cached_sample_is_never_overwritten():
+    image = torch.ones(1, 8, 8)
+    assert not torch.equal(t.RandNoised(amount=1, prob=1)({"image": image})["image"], image)
+    assert (image == 1).all()
 
 
 def test_a_patch_is_an_exact_crop_centred_in_the_field_of_view():
