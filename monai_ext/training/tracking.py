@@ -84,7 +84,7 @@ class TrackedRun:
         experiment_name = os.environ.get("MLFLOW_EXPERIMENT_NAME", EXPERIMENT)
         if self.client.get_experiment_by_name(experiment_name) is None:
             try:
-                # The tag opens the UI on training runs, not on traces.
+                # The tag tells the UI that the experiment holds training runs, not traces.
                 self.client.create_experiment(
                     experiment_name, tags={"mlflow.experimentKind": "custom_model_development"}
                 )
