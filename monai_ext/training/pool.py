@@ -75,18 +75,17 @@ class PhotographPool:
         centres = self.centres[slots, torch.randint(CENTRES, (samples,), device=device)][..., None, None]
         sizes = self.sizes[slots][..., None, None]
 
-        points = torch.minimum((offsets + (centres + 1)).clamp_(min=0), sizes + 1)
-        corners = points.floor()
-        across, down = (points - corners).transpose(0, 1).reshape(2, -1)
+        x, y = (
+            (offsets[:, axis] + (centres[:, axis] + 1)).clamp_(min=0).clamp_(max=sizes[:, axis] + 1) for axis in (0, 1)
+        )
         stride = sizes[:, 0].long() + 3
-        above = corners[:, 1].long() * stride + corners[:, 0].long() + (slots * self.slot_size)[:, None, None]
-        below = above + stride
+        top_left = y.long().mul_(stride).add_(x.long()).add_((slots * self.slot_size)[:, None, None])
+        across, down = x.frac_().view(-1), y.frac_().view(-1)
 
         def row(left: torch.Tensor) -> torch.Tensor:
             places = left.view(1, -1).expand(len(self.pixels), -1)
-            pair = (pixels.gather(1, places).float() for pixels in (self.pixels, self.pixels[:, 1:]))
-            return next(pair).lerp_(next(pair), across)
+            return self.pixels.gather(1, places).float().lerp_(self.pixels[:, 1:].gather(1, places).float(), across)
 
-        values = row(above).lerp_(row(below), down).view(-1, *above.shape).transpose(0, 1)
+        values = row(top_left).lerp_(row(top_left + stride), down).view(-1, *top_left.shape).transpose(0, 1)
         parts = values.split(list(self.channels.values()), dim=1)
         return {key: part.contiguous() for key, part in zip(self.channels, parts, strict=True)}

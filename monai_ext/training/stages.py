@@ -114,8 +114,12 @@ class StageNetwork(nn.Module):
         network.requires_grad_(False)
         for parameter in stage.parameters(network):
             parameter.requires_grad_(True)
+        self.eval()
 
     def train(self, mode: bool = True) -> "StageNetwork":
+        # The engine calls this at every step, mostly with nothing to change.
+        if mode and self.training and self.network.training and not any(module.training for module in self.frozen):
+            return self
         super().train(mode)
         for module in self.frozen:
             module.training = False

@@ -31,6 +31,8 @@ def changes_by_stage(trainer, depth=1):
 @pytest.mark.parametrize("regulariser", ["rca", "l2"])
 def test_each_stage_changes_its_own_modules_and_not_a_bit_of_the_rest(data, regulariser):
     trainer = small_config(data, regulariser=regulariser)["train#trainer"]
+    # MONAI's eval_mode, in any handler, ends like this.
+    trainer.add_event_handler(Events.ITERATION_COMPLETED, lambda: trainer.model.train())
     assert isinstance(trainer, SupervisedTrainer)
     assert isinstance(trainer.evaluator, SupervisedEvaluator)
     assert changes_by_stage(trainer) == [
