@@ -52,6 +52,7 @@ class TrackedRun:
         self.local_file = None if chosen else str(file)
         self.uri = uri = chosen or f"sqlite:///{file.as_posix()}"
         logging.getLogger("mlflow.store").setLevel(logging.WARNING)
+        logging.getLogger("urllib3.connectionpool").setLevel(logging.ERROR)
         # Two trainings that start together must not both create the tables.
         is_local = uri.startswith("sqlite:///") and Path(uri.removeprefix("sqlite:///")).parent.is_dir()
         try:
