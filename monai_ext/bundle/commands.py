@@ -33,6 +33,8 @@ def evaluating() -> None:
 
 def inference() -> None:
     config = _start("inference.json")
+    if config["dataset_dir"] is None:
+        raise UserError("give --dataset_dir: a photograph, or a folder of them")
     _output_dir(config)
     _warn_if_demo(config)
     config["evaluator"].run()

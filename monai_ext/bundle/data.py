@@ -8,7 +8,6 @@ from monai_ext.datasets.checks import sound_data
 from monai_ext.datasets.demo import demo_folder
 from monai_ext.datasets.sources import Sources, find_photographs
 from monai_ext.datasets.splits import Split, require_trainable, split_cases
-from monai_ext.errors import UserError
 
 _MAX_WARNINGS = 10
 
@@ -27,7 +26,7 @@ def training_split(dataset_dir: Sources | None, validation_fraction: float) -> S
     return require_trainable(split_cases(checked_cases(dataset_dir), validation_fraction))
 
 
-def photographs(dataset_dir: Sources | None, output_dir: Path) -> list[dict[str, str]]:
-    if dataset_dir is None:
-        raise UserError("give --dataset_dir: a photograph, or a folder of them")
-    return [case.as_sample() for case in find_photographs(dataset_dir, Path(output_dir))]
+def photographs(dataset_dir: Sources | None, output_dir: Path | None) -> list[dict[str, str]]:
+    """Return none without a folder, since ``check_properties`` builds the components of a config as it stands."""
+    cases = [] if dataset_dir is None else find_photographs(dataset_dir, Path(output_dir or Path()))
+    return [case.as_sample() for case in cases]

@@ -46,8 +46,8 @@ def mask_path(name: str) -> Path:
 class ResultWriter:
     """Writes ``masks/``, ``results.csv`` and, if asked, ``overlays/``. It ends with an error if a photograph failed."""
 
-    def __init__(self, output_dir: str | Path, overlays: bool = False) -> None:
-        self.folder, self.overlays = Path(output_dir), overlays
+    def __init__(self, output_dir: str | Path | None, overlays: bool = False) -> None:
+        self.folder, self.overlays = Path(output_dir or Path()), overlays
 
     def attach(self, evaluator: SupervisedEvaluator) -> None:
         evaluator.add_event_handler(Events.STARTED, lambda: claim_result_folder(self.folder))

@@ -7,6 +7,7 @@ _SEARCH_SIZE = 384
 # Grey levels by which the retina may differ from the surround: from a very dark rim to a scanned slide's haze.
 _LEVELS = (2, 4, 7, 11, 16, 23, 33, 48)
 _MIN_AREA = 0.1
+_WHOLE = 0.98
 _MIN_EDGE = 0.6
 _EDGE_REACH = 3
 
@@ -15,17 +16,17 @@ def find_field_of_view(photograph: np.ndarray) -> np.ndarray:
     """Return a boolean mask for an 8-bit photograph; all of it where the retina fills the frame.
 
     The surround's colour is read in the corners. Each of several thresholds on the distance from that colour
-    gives a convex outline, and the one that runs along the sharpest edge wins.
+    gives a region, and the one whose convex hull runs along the sharpest edge wins.
     """
     height, width = photograph.shape[:2]
     small = _reduced(photograph)
     distance = _distance_from_surround(small)
-    outlines = [outline for level in _LEVELS if (outline := _outline(distance > level)) is not None]
-    edges = [_edge_strength(distance, outline) for outline in outlines]
-    if not outlines or max(edges) < _MIN_EDGE:
+    contours = [contour for level in _LEVELS if (contour := _largest_region(distance > level)) is not None]
+    edges = [_edge_strength(distance, cv2.convexHull(contour)) for contour in contours]
+    if not contours or max(edges) < _MIN_EDGE:
         return np.ones((height, width), bool)
 
-    outline = outlines[int(np.argmax(edges))]
+    outline = _outline(contours[int(np.argmax(edges))])
     last = np.array(small.shape[1::-1]) - 1
     points = (outline + 0.5) * np.array([width, height]) / (last + 1) - 0.5
     points = np.where(outline == 0, 0, np.where(outline == last, [width - 1, height - 1], points))
@@ -56,14 +57,20 @@ def _distance_from_surround(small: np.ndarray) -> np.ndarray:
     return np.maximum(np.abs(red), np.maximum(np.abs(green), np.abs(blue)))
 
 
-def _outline(differs: np.ndarray) -> np.ndarray | None:
-    """Return the convex hull of the largest region as (x, y) points, without burnt-in text or the camera's notch."""
+def _largest_region(differs: np.ndarray) -> np.ndarray | None:
+    """Return the contour of the largest region, without burnt-in text, if it is large enough."""
     solid = cv2.morphologyEx(differs.view(np.uint8), cv2.MORPH_OPEN, np.ones((13, 13), np.uint8))
-    contours, _ = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
-    if not contours:
-        return None
-    hull = cv2.convexHull(max(contours, key=cv2.contourArea))
-    return hull[:, 0] if cv2.contourArea(hull) > _MIN_AREA * differs.size else None
+    contours, _ = cv2.findContours(solid, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_NONE)
+    large = [contour for contour in contours if cv2.contourArea(cv2.convexHull(contour)) > _MIN_AREA * differs.size]
+    return max(large, key=cv2.contourArea, default=None)
+
+
+def _outline(contour: np.ndarray) -> np.ndarray:
+    """Return (x, y) points. The hull wins back a side lost in shadow, but beside a notch it takes in the surround."""
+    hull = cv2.convexHull(contour)
+    if cv2.contourArea(contour) < _WHOLE * cv2.contourArea(hull):
+        return hull[:, 0]
+    return np.mean([np.roll(contour[:, 0], shift, axis=0) for shift in range(-3, 4)], axis=0)
 
 
 def _edge_strength(distance: np.ndarray, outline: np.ndarray) -> float:

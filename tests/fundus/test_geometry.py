@@ -39,6 +39,16 @@ def test_the_field_of_view_is_found_on_any_surround(photograph):
     assert dice(find_field_of_view(photograph), INSIDE) > 0.99
 
 
+def test_the_surround_beside_a_cameras_notch_stays_outside():
+    notched = cv2.circle(PHOTOGRAPH.copy(), (338, 62), 16, (190, 90, 40), -1)
+    surround = cv2.erode((~notched.any(axis=2)).view(np.uint8), np.ones((3, 3))).view(bool)
+    assert (find_field_of_view(notched) & surround).sum() < 10
+
+
+def test_a_side_lost_in_shadow_is_won_back():
+    assert dice(find_field_of_view(cv2.circle(PHOTOGRAPH.copy(), (30, 200), 80, (0, 0, 0), -1)), INSIDE) > 0.98
+
+
 def test_a_field_of_view_cut_at_top_and_bottom():
     assert dice(find_field_of_view(PHOTOGRAPH[60:-60]), INSIDE[60:-60]) > 0.99
 
