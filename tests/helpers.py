@@ -14,6 +14,13 @@ ROOT = Path(__file__).parents[1]
 BUNDLES = ROOT / "bundles"
 BUNDLE_NAMES = sorted(path.name for path in BUNDLES.iterdir())
 SMALL = {"diameter": 128, "patch_size": 64, "batch_size": 4, "widths": [8, 8, 8], "device": "cpu"}
+ELASTIC = {
+    "_target_": "Rand2DElasticd",
+    "keys": ["image", "label"],
+    "spacing": 16,
+    "magnitude_range": [0.3, 0.6],
+    "prob": 1,
+}
 
 
 def config_files(bundle, *overlays):

@@ -1,6 +1,6 @@
 import pytest
 import torch
-from helpers import BUNDLE_NAMES, metadata, run, same_weights, small_config, train
+from helpers import BUNDLE_NAMES, ELASTIC, metadata, run, same_weights, small_config, train
 from ignite.engine import Events
 
 from monai_ext.networks import RandomChannelAttention
@@ -92,14 +92,7 @@ def test_a_loss_that_reads_from_the_gpu_still_trains_and_the_run_says_so(data, c
 
 
 def test_a_stock_transform_works_on_the_gpu(data, capsys):
-    elastic = {
-        "_target_": "Rand2DElasticd",
-        "keys": ["image", "label"],
-        "spacing": 16,
-        "magnitude_range": [0, 1],
-        "prob": 1,
-    }
-    trainer = gpu_trainer(data, steps=10, **{"augmentation#4": elastic})
+    trainer = gpu_trainer(data, steps=10, **{"augmentation#4": ELASTIC})
     trainer.run()
     assert trainer.state.batch["image"].is_cuda
     assert "Rand2DElasticd" in capsys.readouterr().out

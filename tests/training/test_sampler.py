@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 import torch
-from helpers import small_config
+from helpers import BUNDLE_NAMES, ELASTIC, small_config
 from monai import transforms as stock
 
 from monai_ext import transforms as t
@@ -12,13 +12,6 @@ from monai_ext.training import PatchSampler, PreparedDataset
 from monai_ext.transforms.warps import centred_grid
 
 PREPARE = [t.LoadPhotographd(), t.FieldOfViewd(), t.WorkingFramed(diameter=96), t.GreenChanneld(), t.Standardised()]
-ELASTIC = {
-    "_target_": "Rand2DElasticd",
-    "keys": ["image", "label"],
-    "spacing": 16,
-    "magnitude_range": [0.3, 0.6],
-    "prob": 1,
-}
 
 
 def sampler_of(cases, *steps, batch_size=8, **options):
@@ -86,6 +79,16 @@ def test_the_hard_mask_fits_the_augmented_label(data):
     assert not sampler.slow_transforms
     assert batch["hard_mask"].any()
     assert torch.equal(batch["hard_mask"], t.HardMaskd().apply(batch)["hard_mask"])
+
+
+@pytest.mark.parametrize("bundle", BUNDLE_NAMES)
+def test_sampling_never_reads_from_the_device(data, bundle):
+    # The meta device holds no values, so it takes a GPU's path and raises on any read.
+    sampler = small_config(data, bundle, device="meta")["train#sampler"]
+    batch = draw(sampler)
+    assert not sampler.slow_transforms
+    assert batch["image"].is_meta
+    assert batch["image"].shape[2:] == batch["label"].shape[2:] == (64, 64)
 
 
 def test_a_stock_crop_may_make_several_samples(data):
