@@ -19,7 +19,7 @@ import typer
 from benchmarks.stock import train_stock
 from benchmarks.timing import Timer
 from monai_ext.bundle.config import Config, default_device
-from monai_ext.storage import markdown_table, read_json
+from monai_ext.storage import markdown_table
 
 BUNDLES = Path(__file__).parents[1] / "bundles"
 
@@ -52,7 +52,7 @@ def time_stock(configs: Path, data: Path, device: str, steps: int, workers: int)
     # This process was spawned, but a user's would start its loader workers in the platform's own way.
     set_start_method(get_all_start_methods()[0], force=True)
     timer = Timer(device)
-    config = Config(read_json(configs / "train.json"), configs)
+    config = Config.read(configs / "train.json")
     config.set(dataset_dir=data, device=device)
     train_stock(config, steps, workers, timer)
     return {"pipeline": f"stock, {workers} workers", **timer.results()}

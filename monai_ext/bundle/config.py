@@ -63,6 +63,10 @@ class Config:
         self._parser = ConfigParser(copy.deepcopy(settings))
 
     @classmethod
+    def read(cls, path: Path) -> "Config":
+        return cls(read_json(path), path.parent)
+
+    @classmethod
     def running(cls, file_name: str) -> "Config":
         """Return the running config. ``file_name`` is the bundle's own, which says what may be overridden."""
         workflow = _running_workflow()

@@ -16,7 +16,6 @@ from monai_ext.datasets.case import Case
 from monai_ext.errors import DataError
 from monai_ext.networks.plug_in import SelectedOutput
 from monai_ext.networks.weights import load_weights
-from monai_ext.storage import read_json
 from monai_ext.transforms.keys import Sample
 
 
@@ -43,7 +42,7 @@ class TrainedModel:
         root = Path(bundle_root)
         self.metadata = read_metadata(root)
         self.device = torch.device(device)
-        self._config = Config(read_json(root / "configs" / "inference.json"), root / "configs")
+        self._config = Config.read(root / "configs" / "inference.json")
         self._config.set(
             bundle_root=root, device=self.device, **({} if threshold is None else {"threshold": threshold})
         )

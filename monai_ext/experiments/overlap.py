@@ -10,7 +10,6 @@ from monai_ext.bundle.trained import TrainedModel
 from monai_ext.datasets.case import Case
 from monai_ext.fundus.frame import Frame
 from monai_ext.scoring.metrics import confusion, confusion_metrics
-from monai_ext.storage import read_json
 from monai_ext.transforms.keys import FRAME, HARD_MASK, PHOTOGRAPH_FOV, PRED, Sample
 from monai_ext.transforms.preprocessing import to_pixels
 
@@ -19,7 +18,7 @@ _UNCERTAIN = 0.25, 0.75
 
 def hard_mask_overlap(model: TrainedModel, bundle: Path, cases: Sequence[Case]) -> dict[str, float]:
     """Compare the bundle's own hard mask with the probabilities from 0.25 to 0.75, inside the field of view."""
-    make_hard_mask = Config(read_json(bundle / "configs" / "train.json"), bundle / "configs")["hard_mask"]
+    make_hard_mask = Config.read(bundle / "configs" / "train.json")["hard_mask"]
     counts = np.zeros(4, np.int64)
 
     def count(_case: Case, sample: Sample) -> None:

@@ -90,7 +90,7 @@ def _write_order(study: Study, trial: Trial, output: Path, parent_run: str, devi
         "recipe": _recipe(study, trial),
         "config_files": list(map(str, trial.config_files)),
         "settings": trial.settings | {"parent_run": parent_run, "device": device},
-        "bundle": str(output / "runs" / trial.name),
+        "bundle": str(trial.bundle_in(output)),
         "score_each_output": study.score_each_output,
         "hard_mask_overlap": study.hard_mask_overlap,
     }

@@ -48,6 +48,9 @@ class Trial:
         parts = [self.arm, self.trained_on, *([f"fold{self.fold}"] if self.fold else []), f"seed{self.seed}"]
         return re.sub(r"\W+", "-", " ".join(parts)).strip("-").lower()
 
+    def bundle_in(self, study_folder: Path) -> Path:
+        return study_folder / "runs" / self.name
+
 
 @dataclass(frozen=True)
 class Study:

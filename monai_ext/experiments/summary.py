@@ -79,7 +79,7 @@ def _plot_losses(output: Path, study: Study, trials: Sequence[Trial]) -> None:
     for title, column in (("Training loss of each stage", "train_loss"), ("Validation cross-entropy", "val_loss")):
         lines = defaultdict(list)
         for trial in trials:
-            with RunFolder(output / "runs" / trial.name).history.open(newline="") as file:
+            with RunFolder(trial.bundle_in(output)).history.open(newline="") as file:
                 points = {float(row["step"]): float(row[column]) for row in csv.DictReader(file) if row.get(column)}
             if points:
                 name = trial.arm if len(study.train_on) == 1 else f"{trial.arm}, {trial.trained_on}"

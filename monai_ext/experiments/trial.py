@@ -36,12 +36,12 @@ def run_trial(folder: Path) -> None:
         **{key: "null" if value is None else value for key, value in order["settings"].items()},
     )
 
-    cases = sound_data(folder / "test.csv").cases
     model = TrainedModel(bundle, device)
+    cases = unseen(model, sound_data(folder / "test.csv").cases)
     rows = _scores(model, cases, folder, FINAL)
     training = model.metadata["training"]
     for row in rows:
-        own = [case for case in unseen(model, cases) if case.set == row["tested_on"]]
+        own = [case for case in cases if case.set == row["tested_on"]]
         row |= {key: training[key] for key in ("parameters", "seconds", "peak_memory_gb", "hardware")}
         row["seconds_per_photograph"] = _seconds_per_photograph(model, own[:5])
         row |= hard_mask_overlap(model, bundle, own) if order["hard_mask_overlap"] else {}
@@ -74,7 +74,7 @@ def _scores(model: TrainedModel, cases: Sequence[Case], folder: Path, output: st
 
 def _for_output(bundle: Path, device: str, output: str, folder: Path) -> TrainedModel:
     """Open a side output with a threshold of its own, chosen on the same validation photographs."""
-    config = Config(read_json(bundle / "configs" / "train.json"), bundle / "configs")
+    config = Config.read(bundle / "configs" / "train.json")
     config.set(dataset_dir=folder / "train.csv", device=device)
     evaluator = config["validate#evaluator"]
     evaluator.network = TrainedModel(bundle, device, output=output).network

@@ -117,8 +117,8 @@ class TrackedRun:
     def log_json(self, name: str, content: dict[str, Any]) -> None:
         self._jobs.append(partial(self.client.log_dict, self.id, content, name))
 
-    def log_file(self, path: Path, folder: str | None = None) -> None:
-        self._jobs.append(partial(self.client.log_artifact, self.id, str(path), folder))
+    def log_file(self, path: Path) -> None:
+        self._jobs.append(partial(self.client.log_artifact, self.id, str(path)))
 
     def _flush(self) -> Exception | None:
         """Send what waits. What fails stays for the next try."""
