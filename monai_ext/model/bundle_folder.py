@@ -4,6 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ from monai_ext.model.naming import RELEASED_WEIGHTS, as_own, as_replaced, is_own
 from monai_ext.outputs.keeper import Keeper, is_empty
 from monai_ext.system.file_names import is_system_file
 from monai_ext.system.privacy import without_paths
-from monai_ext.system.storage import file_digest, files_under, read_json, write_bytes
+from monai_ext.system.storage import file_digest, files_under, read_json, stamp_of, write_bytes
 
 # Version 1 holds one vessel mask from the photograph alone, and is written whenever it suffices.
 FORMAT_VERSION = 2
@@ -62,13 +63,23 @@ def copy_shipped(name: str, folder: Path) -> None:
         keeper.put_all(lambda _: False)
 
 
+def weights_digest(root: Path) -> str:
+    """Return the SHA-256 of a bundle's weights. Opening a model asks for it several times."""
+    return _digest_at(root.absolute() / WEIGHTS, stamp_of(root / WEIGHTS))
+
+
+@lru_cache
+def _digest_at(path: Path, _stamp: str) -> str:
+    return file_digest(path)
+
+
 def borrows_name(name: str, weights_sha256: str) -> bool:
     """Return whether a name belongs to other weights than these."""
     if is_own_name(name):
         return not name.endswith(weights_sha256[:8])
     if (shipped := shipped_bundles().get(name)) is None or weights_sha256 in RELEASED_WEIGHTS.get(name, ()):
         return False
-    return not (shipped / WEIGHTS).is_file() or weights_sha256 != file_digest(shipped / WEIGHTS)
+    return not (shipped / WEIGHTS).is_file() or weights_sha256 != weights_digest(shipped)
 
 
 def named_metadata(metadata: dict[str, Any], weights_sha256: str, name: str | None = None) -> dict[str, Any]:
@@ -87,7 +98,7 @@ def _shipped_metadata() -> list[dict[str, Any]]:
 def read_metadata(root: Path) -> dict[str, Any]:
     """Return a trained bundle's metadata, without absolute paths, and under a name that is true of its weights."""
     metadata = _stored_metadata(root)
-    if borrows_name(metadata["name"], weights := file_digest(root / WEIGHTS)):
+    if borrows_name(metadata["name"], weights := weights_digest(root)):
         is_copy = any(metadata["training"] == shipped.get("training") for shipped in _shipped_metadata())
         # Otherwise version 0.1.0 wrote it, which kept the name of the bundle that it trained from.
         rename = as_replaced if is_copy or is_own_name(metadata["name"]) else named_metadata
@@ -140,5 +151,5 @@ def method_digest(root: Path) -> str:
     """Return a digest of all that decides a bundle's results: weights, config, threshold, scripts and inputs."""
     threshold = _stored_metadata(root)["threshold"]
     parts = map(file_digest, scripts(root) + input_files(root))
-    method = [file_digest(root / WEIGHTS), method_config(root / INFERENCE), threshold, *parts]
+    method = [weights_digest(root), method_config(root / INFERENCE), threshold, *parts]
     return hashlib.sha256(json.dumps(method, sort_keys=True).encode()).hexdigest()

@@ -30,7 +30,12 @@ def with_each_text(value: Any, change: Callable[[str], str]) -> Any:
 
 def without_paths(value: Any) -> Any:
     """Return a text, or JSON-like content, with a note in place of each absolute path."""
-    return with_each_text(value, lambda text: _ABSOLUTE_PATH.sub("(a local path)", text))
+    return with_each_text(value, _without_paths)
+
+
+def _without_paths(text: str) -> str:
+    # The pattern is slow, and most texts of a bundle's metadata have no separator.
+    return _ABSOLUTE_PATH.sub("(a local path)", text) if "/" in text or "\\" in text else text
 
 
 def has_local_path(code: str) -> bool:

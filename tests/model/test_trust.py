@@ -6,9 +6,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from helpers import BUNDLE_NAMES, BUNDLES, config_files
 from monai.bundle import ConfigParser
-from typer.testing import CliRunner
 
 from monai_ext import load_model
 from monai_ext.bundle.config import Config

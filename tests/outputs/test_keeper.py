@@ -4,10 +4,10 @@ import tempfile
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from helpers import contents, rows, run
 from hypothesis import given
 from hypothesis import strategies as st
-from typer.testing import CliRunner
 
 from monai_ext.cli.main import app
 from monai_ext.formats.files import read_mask, write_png
