@@ -72,6 +72,9 @@ def model_card(metadata: dict[str, Any]) -> str:
         for source in metadata["data"]
     ]
     stages = ", ".join(f"{stage['stage']} {stage['steps']:,}" for stage in training["stage_steps"])
+    start = "random weights"
+    if earlier := training.get("init_from_sha256"):
+        start = f"earlier weights (SHA-256 {earlier[:16]}), whose training is not counted here"
     return f"""# Model card: {metadata["name"]}
 
 {_DEMO_WARNING if metadata["demo"] else ""}{metadata["description"]}
@@ -90,6 +93,7 @@ def model_card(metadata: dict[str, Any]) -> str:
 | | |
 | --- | --- |
 | Network | {training["network"]}, {training["parameters"]:,} parameters |
+| Started from | {start} |
 | Steps | {training["steps"]:,} in batches of {training["batch_size"]} ({stages}) |
 | Weights kept | those of step {training["best_step"]:,} |
 | Time | {training["seconds"]:,.0f} s on {training["hardware"]}, {training["date"]} |

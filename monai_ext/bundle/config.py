@@ -78,13 +78,13 @@ class Config:
         settings = _with_literals(merged)
         folder = workflow.config_root_path.absolute()
         own = read_json(folder / file_name) if (folder / file_name).is_file() else RUN_CONTROLS
-        # Any training may name its model and its targets, whether or not its config says so.
+        # Any training may name its model and its targets, and widen, whether or not its config says so.
         unlisted = [
             "run",
             workflow.run_id,
             workflow.init_id,
             workflow.final_id,
-            *["name", TARGETS] * (file_name == "train.json"),
+            *["name", TARGETS, "widen"] * (file_name == "train.json"),
         ]
         wishes = take_tracking(settings)
         tracking = wishes and {key: str(cls(settings | {"wish": wish}, folder)["wish"]) for key, wish in wishes.items()}

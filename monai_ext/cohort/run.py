@@ -15,10 +15,11 @@ from monai_ext.cohort.rejected import keep_rejected_apart
 from monai_ext.cohort.saved_corrections import SavedCorrections
 from monai_ext.cohort.selection import Cohort
 from monai_ext.cohort.tables import Summary, write_tables
-from monai_ext.cohort.work import Result, Work
+from monai_ext.cohort.work import MEASURES, Result, Work
 from monai_ext.datasets.inputs import Input
 from monai_ext.errors import FatalError, count, reason
 from monai_ext.outputs.result_folder import DICOM_REJECTED, EARLIER, EYES, REPORT, RESULTS, claim_columns, claimed
+from monai_ext.report.page import page_template
 from monai_ext.system.console import progress, say, say_some
 from monai_ext.system.storage import absolute
 
@@ -96,6 +97,9 @@ def _do_all(
         future = pool.executor.submit(work.attempt, item, ledger.keeper.incoming, extras, corrections.of(item))
         pending[future] = item, signature, extras
         yield from finish_until(pool.window - 1)
+    if MEASURES in work.extras:
+        # This thread would only wait for the last inputs, and compile it afterwards.
+        page_template()
     yield from finish_until(0)
 
 

@@ -4,9 +4,10 @@ import base64
 import hashlib
 import itertools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from monai_ext.formats.tables import Row
 from monai_ext.outputs.result_folder import REPORT
@@ -14,6 +15,9 @@ from monai_ext.report.colours import KIND_KEY, OUTCOME_KEY
 from monai_ext.report.packing import packed_numbers, packed_texts
 from monai_ext.report.previews import preview_key
 from monai_ext.system.storage import atomic_file
+
+if TYPE_CHECKING:
+    import jinja2
 
 _BLOCK_ROWS = 1024
 # They become one script, in this order.
@@ -101,8 +105,6 @@ def write_score_page(
 def _write_page(
     folder: Path, rows: Iterable[PageRow], columns: Sequence[PageColumn], about: Row, *, errors: bool, **context: Any
 ) -> None:
-    import jinja2  # Slow to import, and worker processes write previews alone.
-
     sizes: list[int] = []
 
     def blocks() -> Iterator[list[dict[str, Any] | None]]:
@@ -116,10 +118,7 @@ def _write_page(
                 *map(packed_texts, (keys, [row.name for row in block], [row.eye for row in block])),
             ]
 
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
-    environment.filters["sha256"] = _sha256
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    parts = environment.from_string(_asset("page.html")).generate(
+    parts = page_template().generate(
         context,
         errors=errors,
         blocks=blocks(),
@@ -130,6 +129,16 @@ def _write_page(
     )
     with atomic_file(folder / REPORT) as file:
         file.writelines(part.encode(errors="replace") for part in parts)
+
+
+@cache
+def page_template() -> "jinja2.Template":
+    import jinja2  # Slow to import, and worker processes write previews alone.
+
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, undefined=jinja2.StrictUndefined)
+    environment.filters["sha256"] = _sha256
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    return environment.from_string(_asset("page.html"))
 
 
 def _asset(name: str) -> str:

@@ -28,6 +28,7 @@ from monai_ext.bundle.config import RUN_CONTROLS
 from monai_ext.datasets.demo import synthetic_eye, write_synthetic_set
 from monai_ext.formats.files import read_mask, read_photograph, write_png
 from monai_ext.fundus.field_of_view import find_field_of_view
+from monai_ext.model.bundle_folder import weights_digest
 from monai_ext.system.storage import read_json
 
 
@@ -108,6 +109,17 @@ def test_fine_tuning_starts_from_the_weights_and_inherits_what_they_have_seen(tr
     assert "Left out 9 photographs" in capsys.readouterr().out
     with refuses("has seen all 3"):
         run("evaluating", tuned, data, tmp_path / "out")
+
+
+def test_any_bundle_widens_and_its_card_names_the_weights_that_it_started_from(trained, data, tmp_path):
+    settings = {"init_from": trained, "widen": True, "widths": [8, 8, 16], "learning_rate": 1e-9, "steps": 2}
+    wide = train(data, tmp_path / "wide", overlays=["upright.json"], **settings)
+    name = "encoder.levels.2.0.0.weight"
+    assert len(weights(wide)[name]) == 16
+    assert np.allclose(weights(wide)[name][:8], weights(trained)[name], atol=1e-6)
+    assert metadata(wide)["threshold"] == 0.475
+    assert weights_digest(trained)[:16] in (wide / "docs/README.md").read_text("utf-8")
+    assert "| Started from | random weights |" in (trained / "docs/README.md").read_text("utf-8")
 
 
 def test_fine_tuning_never_falls_back_to_scratch(trained, data, tmp_path, refuses):
