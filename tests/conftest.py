@@ -3,7 +3,7 @@ from contextlib import chdir, contextmanager
 from importlib.util import find_spec
 
 import pytest
-from helpers import BUNDLES, redescribed, train
+from helpers import BUNDLES, redescribed, shortened_check, train
 from hypothesis import settings
 
 from monai_ext.datasets.demo import write_synthetic_set
@@ -71,6 +71,12 @@ def quick_model(tmp_path_factory):
     steps = [{"step": "field_of_view"}, {"step": "working_frame", "diameter": 320}, {"step": "standardise"}]
     target = tmp_path_factory.mktemp("quick") / "model.onnx"
     return redescribed(BUNDLES / "fundus_vessels/models/model.onnx", target, preprocessing=steps)
+
+
+@pytest.fixture
+def short_check():
+    with shortened_check():
+        yield
 
 
 @pytest.fixture

@@ -93,6 +93,13 @@ def vessels(*arguments, **options):
     return python("-m", "monai_ext.cli", *arguments, **options)
 
 
+def shortened_check():
+    """Have an export checked on one small photograph. The three others would take ten seconds more."""
+    from monai_ext.bundle import agreement
+
+    return patch.object(agreement, "check_photographs", return_value=agreement.check_photographs()[2:3])
+
+
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         return probe.getsockname()[1]

@@ -252,6 +252,7 @@ LEVELS = {"kernel_size": [3] * 4, "strides": [1, 2, 2, 2], "upsample_kernel_size
     ],
     ids=["BasicUNetPlusPlus", "DynUNet", "SegResNetDS"],
 )
+@pytest.mark.usefixtures("short_check")
 def test_a_network_with_deep_supervision_trains_every_head_and_is_used_by_its_main_one(data, network, main, side):
     def learning(trainer):
         return all(each.grad.any() for each in trainer.model.get_submodule(side).parameters())

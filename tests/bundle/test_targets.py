@@ -9,9 +9,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
+from click.testing import CliRunner
 from helpers import ROOT, contents, dice, metadata, rows, run, train, vessels
 
 from monai_ext import load_model
+from monai_ext.cli.main import app
 from monai_ext.datasets.demo import synthetic_eye
 from monai_ext.deploy.export import export
 from monai_ext.formats.files import read_mask, write_png
@@ -64,6 +66,7 @@ def two_classes(listed, tracking_uri):
     return train(listed, listed.parent / "run", "fundus_vessels", overlays, steps=300, learning_rate=0.02)
 
 
+@pytest.mark.usefixtures("short_check")
 def test_two_classes_are_learnt_from_partial_labels_evaluated_exported_and_segmented(two_classes, listed):
     stored = metadata(two_classes)
     assert (stored["format_version"], [each["name"] for each in stored["targets"]]) == (2, ["vessels", "lesions"])
@@ -77,7 +80,7 @@ def test_two_classes_are_learnt_from_partial_labels_evaluated_exported_and_segme
     assert scores["vessels"] > 0.45 and scores["lesions"] > 0.85
 
     export(two_classes, Path("export"))
-    assert "within 0.001" in vessels("verify", "export").stdout
+    assert "within 0.001" in CliRunner().invoke(app, ["verify", "export"]).stdout
     assert vessels("segment", listed.parent / "image/13.png", "-o", "out", "--model", "export").returncode == 0
     _, label, lesions, _ = spotted_eye(13)
     # Had the ignored half been taken for background, the vessels there would be missed.
@@ -85,6 +88,7 @@ def test_two_classes_are_learnt_from_partial_labels_evaluated_exported_and_segme
     assert dice(read_mask(Path("out/lesions/13.png")), lesions) > 0.85
 
 
+@pytest.mark.usefixtures("short_check")
 def test_a_bundle_takes_another_models_output_and_keeps_that_model(two_classes, listed, tmp_path):
     export(two_classes, source := tmp_path / "lesion model")
     checksum = file_digest(source / "models/model.onnx")

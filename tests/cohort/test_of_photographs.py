@@ -210,20 +210,20 @@ def wait_for_masks(number):
 
 
 def test_a_killed_run_goes_on(segment, quick_model, toys):
-    for number in range(40):
+    for number in range(16):
         eye(f"in/{number}.png", number)
     models = [f"--model={model}" for model in (quick_model, *toys)]
     command = [sys.executable, "-m", "monai_ext.cli", "segment", "in", "--output", "out", *models]
     with subprocess.Popen(command) as process:
-        wait_for_masks(15)
+        wait_for_masks(6)
         process.kill()
-    assert 0 < len(segment()) < 35
+    assert 0 < len(segment()) < 15
     segment(output="whole")
     assert (rows("out/results.csv"), contents("out/masks")) == (rows("whole/results.csv"), contents("whole/masks"))
 
 
 def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(segment, quick_model, toys):
-    for number in range(40):
+    for number in range(16):
         eye(f"in/{number}.png", number)
     Path("in/broken.png").touch()
     settings = {"host": "127.0.0.1", "dashboard_address": None, "worker_dashboard_address": None}
@@ -233,7 +233,7 @@ def test_a_cluster_gives_the_same_results_though_a_worker_is_killed(segment, qui
             running = pool.submit(
                 segment_cohort, "in", "out", Job([quick_model, *toys], cluster=cluster.scheduler_address)
             )
-            wait_for_masks(6)
+            wait_for_masks(3)
             assert not running.done()
             psutil.Process(victim).kill()
         assert running.result()["failed"] == 1

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 import skimage.data
 from dicom_samples import write_dicom
+from helpers import shortened_check
 
 from monai_ext.cohort import Job, segment_cohort
 
@@ -20,7 +21,8 @@ def exported(trained, tmp_path_factory):
 def chain(tmp_path_factory):
     from monai_ext.deploy.export import export_chain
 
-    export_chain([], output := tmp_path_factory.mktemp("chain") / "retina")
+    with shortened_check():
+        export_chain([], output := tmp_path_factory.mktemp("chain") / "retina")
     return output
 
 

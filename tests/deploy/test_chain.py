@@ -9,7 +9,6 @@ from helpers import BUNDLES, contents, last_line, rows, vessels
 from toy_models import ALWAYS, FRAMED, NEVER, toy_model
 
 from monai_ext import load_model, load_pipeline
-from monai_ext.bundle import agreement
 from monai_ext.cohort import Job, segment_cohort
 from monai_ext.deploy.checksums import check_checksums
 from monai_ext.deploy.export import export, export_chain
@@ -21,13 +20,7 @@ from monai_ext.model.inputs import installed_inputs
 from monai_ext.system.storage import file_digest, read_json, write_json
 
 OTHERS = sorted({path.name for path in BUNDLES.iterdir()} - set(SHIPPED))
-
-
-@pytest.fixture(autouse=True)
-def one_photograph(monkeypatch):
-    """The check's three others would take ten seconds more."""
-    photographs = agreement.check_photographs()[2:3]
-    monkeypatch.setattr(agreement, "check_photographs", lambda: photographs)
+pytestmark = pytest.mark.usefixtures("short_check")
 
 
 def names(*models, **options):

@@ -70,6 +70,7 @@ def test_verify_passes_a_moved_export_and_names_a_changed_file(exported):
     assert "not an export" in last_line(vessels("verify", "."))
 
 
+@pytest.mark.usefixtures("short_check")
 def test_a_tiled_stock_network_with_our_blocks_exports(data, tmp_path):
     inferer = {"_target_": "SlidingWindowInferer", "roi_size": [64, 96], "sw_batch_size": 3}
     bundle = train(data, tmp_path / "run", "facb_unet", ["stock_unet.json"], steps=2, **{"validate#inferer": inferer})
@@ -99,6 +100,7 @@ def another_network():
     return model
 
 
+@pytest.mark.usefixtures("short_check")
 def test_a_failed_check_leaves_the_earlier_export_whole_and_another_method_sets_it_aside(
     trained, exported, monkeypatch, refuses
 ):
