@@ -100,7 +100,6 @@ def another_network():
     return model
 
 
-@pytest.mark.usefixtures("short_check")
 def test_a_failed_check_leaves_the_earlier_export_whole_and_another_method_sets_it_aside(
     trained, exported, monkeypatch, refuses
 ):
