@@ -12,7 +12,6 @@ from monai_ext.model.bundle_folder import ONNX, locate, method_digest, read_meta
 from monai_ext.model.chain import chain_members
 from monai_ext.model.declared import declared_targets
 from monai_ext.model.onnx_file import open_onnx
-from monai_ext.system.parallel import thread_map
 from monai_ext.targets import VESSELS
 
 # The shipped models of a pipeline, in the order in which they run, with their targets.
@@ -89,16 +88,12 @@ def load_pipeline(
         for target in model.targets:
             if (first := owners.setdefault(target.name, model)) is not model:
                 raise UserError(f"both {first.name} and {model.name} have the target '{target.name}': give only one")
-    standard = dict(list(standard_models(chains).items())[: 1 if masks_only else None])
-
-    def in_place_of(path: Path) -> list[Model]:
-        targets = standard[path]
-        replacing = [owners[target] for target in sorted(targets & owners.keys())]
+    ordered: list[Model] = []
+    for path, targets in list(standard_models(chains).items())[: 1 if masks_only else None]:
+        ordered += [owners[target] for target in sorted(targets & owners.keys())]
         # The others are small. On a GPU their many short calls would hold the interpreter lock, which is scarcer.
         place = device if VESSELS.name in targets else "cpu"
-        return replacing if targets <= owners.keys() else [*replacing, load(path, device=place)]
-
-    ordered = [model for models in thread_map(in_place_of, standard) for model in models]
+        ordered += [] if targets <= owners.keys() else [load(path, device=place)]
     return Pipeline(list(dict.fromkeys([*ordered, *given])), measures=not masks_only)
 
 

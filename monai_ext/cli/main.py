@@ -1,5 +1,6 @@
 """The ``vessels`` command."""
 
+import math
 import signal
 import sys
 from collections import Counter
@@ -184,6 +185,9 @@ def score(
 
     MASKS is a result folder, or one of masks or probability maps named like the photographs.
     """
+    if threshold is not None and math.isnan(threshold):
+        # Click's range lets it through.
+        raise UserError("--threshold must be a number from 0 to 1")
     from monai_ext.cli import labelled
 
     labelled.score(masks, list(dataset), output, threshold, model, partial)

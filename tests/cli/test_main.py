@@ -39,6 +39,7 @@ def test_score_takes_masks_and_probability_maps(data):
     assert (float(scores("b")["f1"]), float(scores("b")["roc_auc"])) == pytest.approx((0, 1))
     vessels("score", "maps", "--dataset", data, "--output", "c", "--threshold", 0.3)
     assert float(scores("c")["f1"]) == 1
+    assert "from 0 to 1" in last_line(vessels("score", "maps", "--dataset", data, "--threshold", "nan"))
 
 
 def test_score_names_missing_and_misshapen_masks(data):
