@@ -17,11 +17,19 @@ from monai_ext.bundle.writer import check_source, inference_settings, resolved_s
 from monai_ext.datasets.splits import Split
 from monai_ext.errors import UserError
 from monai_ext.formats.tables import write_csv
-from monai_ext.model.bundle_folder import CARD, INFERENCE, METADATA, WEIGHTS, read_metadata, script_digests
+from monai_ext.model.bundle_folder import (
+    CARD,
+    INFERENCE,
+    METADATA,
+    WEIGHTS,
+    read_metadata,
+    script_digests,
+    weights_digest,
+)
 from monai_ext.networks.weights import load_weights
 from monai_ext.system.console import say
 from monai_ext.system.file_names import quoted
-from monai_ext.system.storage import file_digest, read_json
+from monai_ext.system.storage import read_json
 from monai_ext.targets import targets_of
 from monai_ext.training import ranks
 from monai_ext.training.checkpoints import Checkpointer, Stopped, stopping_on_signals
@@ -117,7 +125,7 @@ def _record(config: Config, trainer: StagedTrainer, folder: RunFolder) -> Record
     controls = {
         "steps": None if trainer.timeline.timed else int(trainer.timeline.total),
         "max_minutes": config["max_minutes"],
-        "init_from": config["init_from"] and file_digest(config["init_from"] / WEIGHTS),
+        "init_from": config["init_from"] and weights_digest(config["init_from"]),
         "ranks": ranks.world_size(),
     }
     settings = controls | flattened(resolved_settings(config)) | {SCRIPTS: script_digests(config.folder.parent)}

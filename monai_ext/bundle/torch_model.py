@@ -10,10 +10,9 @@ from monai_ext.bundle.trained import TrainedModel
 from monai_ext.errors import UserError, reason
 from monai_ext.model.base import Model
 from monai_ext.model.batching import Batched
-from monai_ext.model.bundle_folder import INFERENCE, WEIGHTS, method_digest
+from monai_ext.model.bundle_folder import INFERENCE, method_digest, weights_digest
 from monai_ext.model.prediction import Prediction
 from monai_ext.model.preparation import Scene
-from monai_ext.system.storage import file_digest
 from monai_ext.transforms.keys import FOV, IMAGE, PRED, SCENE
 
 
@@ -31,9 +30,7 @@ class TorchModel(Model):
             raise UserError(f"cannot use {root / INFERENCE}: {reason(error)}") from error
         name, version, demo = (trained.metadata[key] for key in ("name", "version", "demo"))
         network = self._infer if device == "cpu" else Batched(self._infer)
-        super().__init__(
-            name, version, demo, file_digest(root / WEIGHTS), method_digest(root), trained.targets, network, tta
-        )
+        super().__init__(name, version, demo, weights_digest(root), method_digest(root), trained.targets, network, tta)
 
     @torch.inference_mode()
     def _infer(self, images: np.ndarray) -> np.ndarray:

@@ -30,6 +30,10 @@ def _output(text: str) -> Any:
     return click.option("--output", "-o", type=_PATH, required=True, help=text)
 
 
+def _datasets(text: str) -> Any:
+    return click.option("--dataset", type=_PATH, multiple=True, required=True, help=f"{text} Repeat it for several.")
+
+
 _results = _output("The folder for the results.")
 _segments = _flag("segments", "Also write a row for each segment and whole vessel.")
 _trust_code = _flag("trust-code", "Let a bundle run Python code of its own.")
@@ -165,13 +169,7 @@ def check(data: Sequence[Path], model: str | None) -> None:
 
 @app.command(short_help="Score anyone's predictions on the test split.")
 @click.argument("masks", type=_PATH)
-@click.option(
-    "--dataset",
-    type=_PATH,
-    multiple=True,
-    required=True,
-    help="A public set as downloaded, a folder with images/ and labels/, a CSV or a JSON list. Repeat it for several.",
-)
+@_datasets("A public set as downloaded, a folder with images/ and labels/, a CSV or a JSON list.")
 @click.option("--output", type=_PATH, help="A folder for the tables and curves.")
 @click.option(
     "--threshold", type=click.FloatRange(0, 1), help="Where probability maps and scores are cut: 0.5, or the model's."
@@ -195,13 +193,7 @@ def score(
 
 @app.command(short_help="Run a study of several trainings.")
 @click.argument("study", type=_PATH)
-@click.option(
-    "--dataset",
-    type=_PATH,
-    multiple=True,
-    required=True,
-    help="Where the study's data sets are. Repeat it for several.",
-)
+@_datasets("Where the study's data sets are.")
 @click.option("--output", type=_PATH, help="The study's folder; by default runs/ and its name.")
 @click.option("--steps", type=_COUNT, help="Steps a run, instead of the file's.")
 @click.option(
