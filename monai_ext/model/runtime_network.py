@@ -1,5 +1,7 @@
 """Running an ONNX file in ONNX Runtime."""
 
+from functools import cache
+
 import numpy as np
 import onnxruntime
 
@@ -13,6 +15,13 @@ _CUDA = "CUDAExecutionProvider"
 def has_cuda() -> bool:
     """Return whether this is the build of ONNX Runtime for CUDA."""
     return _CUDA in onnxruntime.get_available_providers()
+
+
+@cache
+def _register_shared_arena() -> None:
+    """An arena never shrinks. With one for each network, each would in time grow to serve all threads at once."""
+    kinds = onnxruntime.OrtAllocatorType.ORT_ARENA_ALLOCATOR, 0, onnxruntime.OrtMemType.DEFAULT
+    onnxruntime.create_and_register_allocator(onnxruntime.OrtMemoryInfo("Cpu", *kinds), None)
 
 
 class RuntimeNetwork:
@@ -39,6 +48,8 @@ class RuntimeNetwork:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         # A plan is kept for each size of input, so memory would grow with a cohort.
         options.enable_mem_pattern = False
+        _register_shared_arena()
+        options.add_session_config_entry("session.use_env_allocators", "1")
         provider = (_CUDA, {"device_id": int(index or 0)}) if self._on_gpu else "CPUExecutionProvider"
         self._session = onnxruntime.InferenceSession(content, options, [provider], enable_fallback=False)
         if self._on_gpu and _CUDA not in self._session.get_providers():
