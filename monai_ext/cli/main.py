@@ -1,6 +1,8 @@
 """The ``vessels`` command."""
 
 import math
+import atexit
+import gc
 import signal
 import sys
 from collections import Counter
@@ -281,6 +283,8 @@ def package(output: Path) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Collecting every module's objects on the way out would take a tenth of a second, and with PyTorch far longer.
+    atexit.register(gc.freeze)
     try:
         app()
     except Exception as error:
