@@ -1,7 +1,9 @@
+import gc
 import re
 from contextlib import chdir, contextmanager
 from importlib.util import find_spec
 
+import cv2
 import pytest
 from helpers import BUNDLES, redescribed, shortened_check, train
 from hypothesis import settings
@@ -35,15 +37,22 @@ def pytest_runtest_makereport():
     return _skip_if_absent((yield))
 
 
+def pytest_collection_finish():
+    """Spare each garbage collection the walk through all that the tests have imported."""
+    gc.freeze()
+
+
 @pytest.fixture(scope="session", autouse=True)
 def tracking_uri(tmp_path_factory):
     """One store for the whole session, since creating one takes seconds. One thread, since tests run side by side."""
+    cv2.setNumThreads(1)
     if "torch" not in ABSENT:
         torch.set_num_threads(1)
     uri = f"sqlite:///{tmp_path_factory.mktemp('mlflow') / 'mlflow.db'}"
     with pytest.MonkeyPatch.context() as patch, chdir(tmp_path_factory.mktemp("cwd")):
         patch.setenv("MLFLOW_TRACKING_URI", uri)
         patch.setenv("OMP_NUM_THREADS", "1")
+        patch.setenv("OPENCV_FOR_THREADS_NUM", "1")
         yield uri
 
 

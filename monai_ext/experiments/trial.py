@@ -1,5 +1,6 @@
 """The process of one trial: an ordinary bundle run, then its evaluation."""
 
+import gc
 import signal
 import sys
 import threading
@@ -98,5 +99,7 @@ def _stop_without(file: Path) -> None:
 
 
 if __name__ == "__main__":
+    # Else each full collection, and the exit, walks through all that MONAI has imported.
+    gc.freeze()
     threading.Thread(target=_stop_without, args=[Path(sys.argv[2])], daemon=True).start()
     run_trial(Path(sys.argv[1]))
