@@ -40,6 +40,7 @@ def test_the_libraries_keep_to_a_quota(monkeypatch):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _process: range(64), raising=False)
     monkeypatch.setattr(parallel, "_quotas", lambda: [1, 4])
     monkeypatch.delenv("OMP_NUM_THREADS")
+    monkeypatch.delenv("OPENCV_FOR_THREADS_NUM")
     cv2.setNumThreads(3)
     torch.set_num_threads(3)
     list(parallel.thread_map(abs, [1]))

@@ -103,8 +103,8 @@ def model_card(metadata: dict[str, Any]) -> str:
 
 ## Scores on the validation photographs
 
-These photographs chose the weights and the threshold, so the scores are optimistic. `configs/evaluate.json` scores
-photographs that the model has not seen.
+A run chooses its weights by these photographs, and any threshold that its config does not fix, so the scores can be
+optimistic. `configs/evaluate.json` scores photographs that the model has not seen.
 
 {markdown_table(_score_rows(metadata))}
 ## Limits

@@ -1,8 +1,8 @@
 """The ``vessels`` command."""
 
-import math
 import atexit
 import gc
+import math
 import signal
 import sys
 from collections import Counter

@@ -226,6 +226,7 @@ def test_a_lost_tracking_server_costs_no_training(data, tmp_path, monkeypatch, c
     [
         ({"stepz": 5}, "unknown setting 'stepz'; did you mean 'steps'"),
         ({"validate#inferrer": 5}, "unknown setting 'validate#inferrer'"),
+        ({"my_shape": [8, 8], "widths": "%my_shape"}, "unknown setting 'my_shape'.*start its name with _"),
         ({"resume": "perhaps"}, "resume must be True or False"),
         ({"device": "cuda:99"}, "not available"),
         ({"seed": -1}, "seed must be"),
@@ -236,3 +237,10 @@ def test_a_lost_tracking_server_costs_no_training(data, tmp_path, monkeypatch, c
 def test_a_bad_override_is_refused(data, tmp_path, refuses, settings, message):
     with refuses(message):
         train(data, tmp_path / "run", **settings)
+
+
+def test_a_setting_for_a_macro_takes_effect(data):
+    assert read_json(train(data, Path("run"), _shape=[6, 6], widths="%_shape") / "configs/train.json")["widths"] == [
+        6,
+        6,
+    ]
