@@ -240,7 +240,5 @@ def test_a_bad_override_is_refused(data, tmp_path, refuses, settings, message):
 
 
 def test_a_setting_for_a_macro_takes_effect(data):
-    assert read_json(train(data, Path("run"), _shape=[6, 6], widths="%_shape") / "configs/train.json")["widths"] == [
-        6,
-        6,
-    ]
+    bundle = train(data, Path("run"), _shape=[6, 6], widths="%_shape")
+    assert read_json(bundle / "configs/train.json")["widths"] == [6, 6]
