@@ -93,7 +93,7 @@ def main(
     for name in dict.fromkeys(case.set for case in cases):
         labels = [read_mask(path) for path in [case.label for case in cases if case.set == name and case.label][:masks]]
         for function in (ours, pvbm_geometry, pvbm_dimension):  # So that no import is timed.
-            function(labels[0][:200, :200])
+            function(np.eye(200, dtype=bool))
         own, geometry, dimension = (
             statistics.mean(milliseconds(function, label) for label in labels)
             for function in (ours, pvbm_geometry, pvbm_dimension)

@@ -1,4 +1,3 @@
-import gc
 import re
 from contextlib import chdir, contextmanager
 from importlib.util import find_spec
@@ -35,11 +34,6 @@ def pytest_make_collect_report():
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     return _skip_if_absent((yield))
-
-
-def pytest_collection_finish():
-    """Spare each garbage collection the walk through all that the tests have imported."""
-    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 import onnx
+import psutil
 import pytest
 import skimage.data
 import torch
@@ -158,3 +159,14 @@ def test_waiting_inputs_of_one_size_share_a_call_and_each_gets_its_own_output():
     for each, future in zip(inputs, futures, strict=True):
         assert isinstance(future.exception(), ValueError) if each.shape[-1] == 3 else (future.result() == -each).all()
     assert (sum(sizes), 1 < max(sizes) <= 4) == (10, True)
+
+
+def test_more_networks_take_no_more_working_memory():
+    pytest.importorskip("onnxruntime")
+    first, *others = (load_model().network for _ in range(4))
+    image = np.zeros((1, 3, 1024, 1024), np.float32)
+    first(image)
+    before = psutil.Process().memory_info().rss
+    for network in others:
+        network(image)
+    assert psutil.Process().memory_info().rss - before < 64 * 2**20
