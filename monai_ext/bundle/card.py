@@ -103,7 +103,7 @@ def model_card(metadata: dict[str, Any]) -> str:
 
 ## Scores on the validation photographs
 
-A run chooses its weights by these photographs, and any threshold that its config does not fix, so the scores can be
+These photographs were used to choose the weights and, unless the config fixes it, the threshold, so the scores can be
 optimistic. `configs/evaluate.json` scores photographs that the model has not seen.
 
 {markdown_table(_score_rows(metadata))}

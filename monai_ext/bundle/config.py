@@ -38,7 +38,7 @@ RUN_CONTROLS: Settings = {
 _PATHS = ("bundle_root", "dataset_dir", "unlabelled_dir", "output_dir", "init_from")
 _LITERALS = {"true": True, "false": False, "null": None}
 # MONAI has replaced each macro by the time that a command starts, and leaves no trace of it.
-_MACRO_HINT = "; if only a % macro uses it, start its name with _"
+_MACRO_HINT = " (a name that is only for a % macro must start with _)"
 
 
 def bundle_root() -> Path:
@@ -179,7 +179,8 @@ def _refuse_unknown(settings: Settings, own: Settings) -> None:
             is_used = any(ref == name or ref.startswith(f"{name}::") for ref in used)
             if key not in known and not is_used and not key.startswith("_"):
                 hints = difflib.get_close_matches(key, list(known), n=1)
-                hint = f"; did you mean '{hints[0]}'?" if hints else _MACRO_HINT
+                hint = f"; did you mean '{hints[0]}'?" if hints else ""
+                hint += _MACRO_HINT * (not prefix)
                 raise UserError(f"unknown setting '{name.replace('::', '#')}'{hint}")
 
     check(settings, own, "")

@@ -15,7 +15,7 @@ ARTERY_VEIN = tuple(
 _USUAL = (
     VESSELS,
     *ARTERY_VEIN,
-    Target("quality", SCORE, "eyeq", grades={"good": 1, "usable": 1, "reject": 0}),
+    Target("quality", SCORE, "eyeq", grades={"good": 1, "measurable": 1, "usable": 1, "reject": 0}),
 )
 # These have an x and a y, but are no places.
 _NO_POINT = re.compile("size|spacing|resolution|scale|dpi|pix|dim")

@@ -226,7 +226,7 @@ def test_a_lost_tracking_server_costs_no_training(data, tmp_path, monkeypatch, c
     [
         ({"stepz": 5}, "unknown setting 'stepz'; did you mean 'steps'"),
         ({"validate#inferrer": 5}, "unknown setting 'validate#inferrer'"),
-        ({"my_shape": [8, 8], "widths": "%my_shape"}, "unknown setting 'my_shape'.*start its name with _"),
+        ({"my_widths": [8, 8], "widths": "%my_widths"}, "unknown setting 'my_widths'.*macro must start with _"),
         ({"resume": "perhaps"}, "resume must be True or False"),
         ({"device": "cuda:99"}, "not available"),
         ({"seed": -1}, "seed must be"),

@@ -145,6 +145,12 @@ def test_a_lists_columns_tell_its_targets(table):
     ]
 
 
+@pytest.mark.parametrize("grade", ["good", "measurable", "usable", "reject"])
+def test_each_grade_of_the_quality_bundle_is_known_without_a_model(table, grade):
+    path = listed([row | {"eyeq": grade} for row in table])
+    assert check_data([path], evident_targets(path)).faults == []
+
+
 def touch(*files):
     for file in map(Path, files):
         file.parent.mkdir(parents=True, exist_ok=True)
