@@ -43,6 +43,15 @@ def test_a_trained_bundle_records_its_unlabelled_photographs_but_not_their_folde
     assert read_json(run / "configs/train.json")["unlabelled_dir"] is None
 
 
+def test_labelled_and_unlabelled_photographs_share_memory_gb(data, other_eyes):
+    def pools(**settings):
+        config = small_config(data, "fundus_vessels", unlabelled_dir=other_eyes, **settings)
+        return [config[f"train#{name}"].pool for name in ("sampler", "unlabelled")]
+
+    room_for_the_labelled = pools()[0].pixels.nbytes
+    assert sum(pool.pixels.nbytes for pool in pools(memory_gb=room_for_the_labelled / 2**30)) <= room_for_the_labelled
+
+
 def pull(consistency, clean, degraded):
     """Return the loss, and its gradients on the two outputs, with nothing from the label."""
     logits = torch.cat([clean, degraded]).requires_grad_()
