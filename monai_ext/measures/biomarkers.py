@@ -11,7 +11,7 @@ from monai_ext.measures.fractal import boxes_of
 from monai_ext.measures.lines import Lines
 from monai_ext.measures.regions import REGION_NAMES, region_of
 from monai_ext.measures.retina import Gap, Retina, known
-from monai_ext.measures.tortuosity import arc_over_chord, mean_tortuosity, tortuosity_densities
+from monai_ext.measures.tortuosity import WHOLE_VESSEL_CAP, arc_over_chord, mean_tortuosity, tortuosity_densities
 from monai_ext.measures.walls import nearest
 
 PLURALS = {ANY_KIND: "vessels", ARTERY: "arteries", VEIN: "veins"}
@@ -55,7 +55,7 @@ def calibre(retina: Retina, kind: int, region: str) -> float:
 
 def tortuosity(retina: Retina, kind: int, region: str) -> float:
     lines, _ = retina.once(_stretches, kind, region)
-    return known(mean_tortuosity(arc_over_chord(lines), lines.lengths), _too_few(kind, region))
+    return known(mean_tortuosity(arc_over_chord(lines), lines.lengths, WHOLE_VESSEL_CAP), _too_few(kind, region))
 
 
 def tortuosity_density(retina: Retina, kind: int, region: str) -> float:

@@ -5,7 +5,7 @@ import numpy as np
 from monai_ext.measures.lines import Lines
 from monai_ext.measures.paths import degrees
 from monai_ext.measures.retina import Retina, known
-from monai_ext.measures.tortuosity import arc_over_chord, mean_tortuosity
+from monai_ext.measures.tortuosity import SEGMENT_CAP, arc_over_chord, mean_tortuosity
 
 # Curvature is read at steps above the scale of a mask's ragged edges: in spans for a mask, in calibres for a segment.
 _MASK_STEP, _SEGMENT_STEP = 1 / 200, 0.75
@@ -59,7 +59,7 @@ def calibre_percentiles(retina: Retina) -> dict[int, float]:
 
 
 def tortuosity(retina: Retina) -> float:
-    return known(mean_tortuosity(tortuosities(retina), lengths(retina)), "every vessel is a closed loop")
+    return known(mean_tortuosity(tortuosities(retina), lengths(retina), SEGMENT_CAP), "every vessel is a closed loop")
 
 
 def branch_points(retina: Retina) -> int:

@@ -6,7 +6,9 @@ from monai_ext.measures.lines import Lines
 
 # A turn ends only once the heading has swung back this far. The pixel grid sways a drawn arc's heading by less.
 _HYSTERESIS = np.radians(10)
-_CAP_PERCENTILE, _LOWEST_CAP = 90, 1.25
+_LOWEST_CAP = 1.25
+# The percentiles by length that cap a mean. One whole vessel can be a fifth of its kind's length.
+SEGMENT_CAP, WHOLE_VESSEL_CAP = 90, 75
 
 
 def arc_over_chord(lines: Lines) -> np.ndarray:
@@ -14,12 +16,12 @@ def arc_over_chord(lines: Lines) -> np.ndarray:
     return np.maximum(lines.lengths / np.where(lines.chords > 0, lines.chords, np.nan), 1)
 
 
-def mean_tortuosity(ratios: np.ndarray, lengths: np.ndarray) -> float | None:
+def mean_tortuosity(ratios: np.ndarray, lengths: np.ndarray, cap_percentile: int) -> float | None:
     """Return the mean by length of capped ratios. Uncapped, one hairpin can move it by a tenth."""
     if not (is_open := ~np.isnan(ratios)).any():
         return None
     ratios, lengths = ratios[is_open], lengths[is_open]
-    cap = max(_LOWEST_CAP, np.percentile(ratios, _CAP_PERCENTILE, weights=lengths, method="inverted_cdf"))
+    cap = max(_LOWEST_CAP, np.percentile(ratios, cap_percentile, weights=lengths, method="inverted_cdf"))
     return float(np.average(np.minimum(ratios, cap), weights=lengths))
 
 

@@ -271,6 +271,17 @@ def test_a_plain_arc_is_one_turn(width, radius, degrees):
     assert (row["turns"], row["tortuosity_density_per_kpx"]) == (1, 0)
 
 
+def test_one_curled_vessel_does_not_rule_its_kinds_tortuosity_but_many_do():
+    def vein_tortuosity(veins):
+        return measured(draw.kinds_of([], [(points, 7) for points in veins], SIDE), None).values["vein_tortuosity"]
+
+    curl = draw.arc(7, 80, 270).strokes[0][0] + 150 + 450j
+    straight = [np.array([40, 560]) + 80j * k for k in range(1, 4)]
+    curls_share = (curls_length := 80 * 1.5 * np.pi) / (curls_length + 3 * 520)
+    assert vein_tortuosity([curl, *straight]) == pytest.approx(1 + 0.25 * curls_share, abs=0.005)
+    assert vein_tortuosity([curl, curl + 300]) == pytest.approx(1.5 * np.pi / math.sqrt(2), rel=0.03)
+
+
 def test_vessel_rows_give_pandas_the_centre_lines():
     trunk, branch = (draw.ray(CENTRE, 10, 250), 11), (draw.ray(draw.ray(CENTRE, 10, 100)[1], 60, 120), 5)
     result = measured(draw.kinds_of([trunk, branch], [(draw.ray(500 + 150j, 90, 300), 13)], SIDE))
