@@ -39,31 +39,31 @@ def wait_for_step(process, run, step):
 @posix_only
 def test_a_run_killed_and_stopped_resumes_to_the_same_bits_in_the_same_mlflow_run(data, tmp_path, refuses):
     run, client = tmp_path / "run", mlflow.MlflowClient()
-    arguments = training_arguments(data, run, steps=120, resume=True, checkpoint_seconds=0)
-    run_ids = set()
-    for step, number in ((10, signal.SIGKILL), (35, signal.SIGINT), (60, signal.SIGTERM)):
+    arguments = training_arguments(data, run, steps=70, resume=True, checkpoint_seconds=0)
+    run_ids, saved = set(), 0
+    for number in (signal.SIGKILL, signal.SIGINT, signal.SIGTERM):
         process = start(arguments)
-        wait_for_step(process, run, step)
+        wait_for_step(process, run, saved + 8)
         process.send_signal(number)
         errors = process.communicate()[1]
         assert process.returncode != 0
         run_ids.add(run_id := read_json(run / "training/record.json")["mlflow_run"])
+        saved = torch.load(run / "training/checkpoint.pt")["position"]["step"]
         if number != signal.SIGKILL:
-            saved = torch.load(run / "training/checkpoint.pt")["position"]["step"]
             assert f"stopped by {number.name} and saved at step {saved}" in errors.splitlines()[-1]
             assert client.get_run(run_id).info.status == "KILLED"
 
     with refuses("hard_weight was 1.0 and is now 3"):
-        train(data, run, steps=120, resume=True, hard_weight=3)
-    with refuses("steps was 120 and is now 300"):
+        train(data, run, steps=70, resume=True, hard_weight=3)
+    with refuses("steps was 70 and is now 300"):
         train(data, run, steps=300, resume=True)
     label = Path(shutil.copytree(data, "changed"), "train/labels/eye_02.png")
     write_png(label, read_mask(label)[::-1])
     with refuses("eye_02.png or its label is new or changed"):
-        train("changed", run, steps=120, resume=True)
+        train("changed", run, steps=70, resume=True)
 
-    train(data, run, steps=120, resume=True)
-    assert same_weights(weights(run), weights(train(data, tmp_path / "alone", steps=120)))
+    train(data, run, steps=70, resume=True)
+    assert same_weights(weights(run), weights(train(data, tmp_path / "alone", steps=70)))
     assert run_ids == {metadata(run)["training"]["mlflow_run"]}
     assert client.get_run(run_id).info.status == "FINISHED"
     steps = [metric.step for metric in client.get_metric_history(run_id, "val_f1")]
